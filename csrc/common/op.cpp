@@ -1,0 +1,56 @@
+#include "common/op.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "common/threads.h"
+
+namespace toothops {
+namespace {
+
+void* current_stream(int32_t device) {
+  // Looked up at run time: the symbol lives in libtorch_cuda.so, which CPU builds of torch lack.
+  using Getter = int32_t (*)(int32_t, void**);
+  static const Getter getter = [] {
+    void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+    return reinterpret_cast<Getter>(library ? dlsym(library, "aoti_torch_get_current_cuda_stream") : nullptr);
+  }();
+  void* stream = nullptr;
+  STD_TORCH_CHECK(getter && getter(device, &stream) == 0, "toothops: torch did not give its current CUDA stream");
+  return stream;
+}
+
+}  // namespace
+
+const void* Call::read_bytes(const Tensor& tensor, Shape shape) {
+  const auto sizes = tensor.sizes();
+  STD_TORCH_CHECK(std::equal(sizes.begin(), sizes.end(), shape.begin(), shape.end()),
+                  "toothops: an argument has the wrong shape");
+  STD_TORCH_CHECK(tensor.device() == anchor_.device(), "toothops: the arguments are on different devices");
+  if (tensor.is_contiguous()) return tensor.const_data_ptr();
+  return kept_.emplace_back(torch::stable::contiguous(tensor)).const_data_ptr();
+}
+
+Tensor Call::allocate(Shape shape, ScalarType dtype) const {
+  return torch::stable::new_empty(anchor_, {shape.begin(), shape.size()}, dtype);
+}
+
+CudaContext Call::cuda_context(bool deterministic) {
+  const auto allocate_scratch = [](void* owner, size_t bytes) {
+    Call& call = *static_cast<Call*>(owner);
+    return call.kept_.emplace_back(call.allocate({static_cast<int64_t>(bytes)}, ScalarType::Byte)).mutable_data_ptr();
+  };
+  return {anchor_.is_cuda() ? current_stream(anchor_.get_device_index()) : nullptr, deterministic, allocate_scratch,
+          this};
+}
+
+int thread_count() { return torch::stable::get_num_threads(); }
+
+void run_on_threads(int count, void (*body)(const void*, int), const void* closure) {
+  torch::stable::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t thread = begin; thread < end; ++thread) body(closure, thread);
+  });
+}
+
+}  // namespace toothops

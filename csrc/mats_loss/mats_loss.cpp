@@ -1,0 +1,70 @@
+#include "mats_loss/mats_loss.h"
+
+#include "common/op.h"
+
+namespace toothops {
+namespace {
+
+template <class T>
+MatsInput<T> read_input(Call& call, const Tensor& logits, const Tensor& features, const Tensor& prototypes,
+                        const OptionalTensor& labels, const OptionalTensor& lengths, double threshold,
+                        int64_t similarity) {
+  const int64_t batch = logits.size(0), point_count = indexable(logits.size(1));
+  const int64_t classes = indexable(logits.size(2)), width = indexable(features.size(2));
+  STD_TORCH_CHECK(classes >= 1 && width >= 1, "mats_sums: needs at least one class and one feature");
+  STD_TORCH_CHECK(similarity >= 0 && similarity <= int64_t(Similarity::clamp), "mats_sums: unknown similarity");
+  return {call.read<T>(logits, {batch, point_count, classes}),
+          call.read<T>(features, {batch, point_count, width}),
+          call.read<T>(prototypes, {classes, width}),
+          call.read<int64_t>(labels, {batch, point_count}),
+          call.read<int64_t>(lengths, {batch}),
+          batch,
+          point_count,
+          classes,
+          width,
+          static_cast<T>(threshold),
+          static_cast<Similarity>(similarity)};
+}
+
+Tensor mats_sums(Tensor logits, Tensor features, Tensor prototypes, OptionalTensor labels, OptionalTensor lengths,
+                 double threshold, int64_t similarity) {
+  OptionalTensor sums;
+  for_float_type(logits, [&](auto zero) {
+    using T = decltype(zero);
+    Call call(logits);
+    const auto in = read_input<T>(call, logits, features, prototypes, labels, lengths, threshold, similarity);
+    // These sums decide every gradient, so their order is always fixed.
+    call.run(MatsSums<T>{in, call.write<T>(sums, {in.batch, kClassShares + in.classes})}, true);
+  });
+  return *sums;
+}
+
+std::tuple<Tensor, Tensor> mats_sums_backward(Tensor grad, Tensor logits, Tensor features, Tensor prototypes,
+                                              OptionalTensor labels, OptionalTensor lengths, double threshold,
+                                              int64_t similarity) {
+  OptionalTensor grad_logits, grad_features;
+  for_float_type(logits, [&](auto zero) {
+    using T = decltype(zero);
+    Call call(logits);
+    const auto in = read_input<T>(call, logits, features, prototypes, labels, lengths, threshold, similarity);
+    call.run(MatsSumsBackward<T>{in, call.read<T>(grad, {in.batch, kClassShares + in.classes}),
+                                 call.write<T>(grad_logits, {in.batch, in.point_count, in.classes}),
+                                 call.write<T>(grad_features, {in.batch, in.point_count, in.width})});
+  });
+  return {*grad_logits, *grad_features};
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY_FRAGMENT(toothops, m) {
+  m.def(
+      "mats_sums(Tensor logits, Tensor features, Tensor prototypes, Tensor? labels, Tensor? lengths, float threshold, "
+      "int similarity) -> Tensor");
+  m.def(
+      "mats_sums_backward(Tensor grad, Tensor logits, Tensor features, Tensor prototypes, Tensor? labels, "
+      "Tensor? lengths, float threshold, int similarity) -> (Tensor, Tensor)");
+}
+TOOTHOPS_REGISTER(m.impl("mats_sums", TORCH_BOX(&mats_sums));
+                  m.impl("mats_sums_backward", TORCH_BOX(&mats_sums_backward));)
+
+}  // namespace toothops
