@@ -1,0 +1,27 @@
+"""Triangle meshes of jaws: finding, reading, writing and drawing them.
+
+matplotlib, trimesh and vtk are imported inside the functions that need them, to keep commands quick to start.
+"""
+
+from toothops.mesh.find import find_scans, named_jaw
+from toothops.mesh.labelled import read_labelled
+from toothops.mesh.read import read_mesh
+from toothops.mesh.render import render_png
+from toothops.mesh.scan import LabelledScan, Mesh, ScanError
+from toothops.mesh.transfer import faces_to_vertices, vertices_to_faces
+from toothops.mesh.write import atomic_write, write_ply
+
+__all__ = [
+    "LabelledScan",
+    "Mesh",
+    "ScanError",
+    "atomic_write",
+    "faces_to_vertices",
+    "find_scans",
+    "named_jaw",
+    "read_labelled",
+    "read_mesh",
+    "render_png",
+    "vertices_to_faces",
+    "write_ply",
+]

@@ -1,0 +1,1 @@
+"""One parser per file format, each from bytes to `Polygons`."""

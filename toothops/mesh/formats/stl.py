@@ -1,0 +1,77 @@
+"""Binary and ASCII STL, welded in order of first appearance."""
+
+import io
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toothops.mesh.formats.polygons import MAX_FACES, Polygons, check_size
+
+_HEADER_BYTES = 84
+_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+
+
+def parse_stl(data: bytes) -> Polygons:
+    """Parse either kind of STL."""
+    # Binary headers may start with "solid" too, but a face count below 2^24 holds a zero byte and text never does.
+    is_text = b"\0" not in data[:_HEADER_BYTES] and b"solid" in data[:1024].lower()
+    vertices, corners = weld(_text_corners(data) if is_text else _binary_corners(data))
+    return Polygons(vertices, corners, np.full(len(corners) // 3, 3))
+
+
+def _binary_corners(data: bytes) -> NDArray:
+    if len(data) < _HEADER_BYTES:
+        raise ValueError("the file is truncated or not an STL: it is shorter than the header")
+    claimed = int.from_bytes(data[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
+    present = (len(data) - _HEADER_BYTES) // _FACET.itemsize
+    if claimed > present:
+        limit = f" (the limit is {MAX_FACES:,})" if claimed > MAX_FACES else ""
+        raise ValueError(
+            f"the file is truncated or not an STL: its header claims {claimed:,} faces{limit} and it holds {present:,}"
+        )
+    check_size(claimed)
+    return np.frombuffer(data, _FACET, claimed, _HEADER_BYTES)["corners"]
+
+
+def _text_corners(data: bytes) -> NDArray:
+    from trimesh.exchange.stl import load_stl_ascii
+
+    text = data.lower()
+    facets = text.count(b"endfacet")
+    check_size(facets)
+    if text.rfind(b"endsolid") <= text.rfind(b"endfacet"):
+        raise ValueError("the file is truncated: it does not end with 'endsolid'")
+    if facets == 0:
+        return np.empty((0, 3))
+    # One nameless solid: names may hold keywords or any encoding, and the bodies of a scan belong together.
+    body = re.sub(rb"solid[^\r\n]*", b"", text[text.find(b"solid") :].replace(b"endsolid", b"solid"))
+    try:
+        corners = load_stl_ascii(io.BytesIO(b"solid\n" + body + b"\nendsolid")).get("vertices", [])
+    except ValueError as error:
+        raise ValueError("a facet does not hold three vertices of three numbers with decimal points") from error
+    if len(corners) != 3 * facets:
+        raise ValueError(f"{facets:,} facets need {3 * facets:,} vertices, but {len(corners):,} could be read")
+    return corners
+
+
+def weld(corners: NDArray) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """Merge corners that are equal in float32, STL's precision. Return the vertices and each corner's vertex."""
+    with np.errstate(over="ignore", invalid="ignore"):  # Mesh reports non-finite coordinates.
+        points = (corners.astype(np.float32, copy=False) + np.float32(0)).reshape(-1, 3)  # Adding 0 turns -0 into 0.
+    x, y, z = points.view(np.uint32).T
+    # Two sorts of 64-bit keys are exact, and several times faster than one sort of 96-bit rows.
+    first = _first_equal((x.astype(np.uint64) << np.uint64(32)) | y)
+    first = _first_equal((first << 32) | z)
+    is_new = first == np.arange(len(points))
+    return points[is_new], (np.cumsum(is_new) - 1)[first]
+
+
+def _first_equal(keys: NDArray) -> NDArray[np.int64]:
+    """For each key, the index of its first occurrence."""
+    order = np.argsort(keys)
+    ordered = keys[order]
+    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(keys)])
+    first = np.empty(len(keys), dtype=np.int64)
+    first[order] = np.repeat(np.minimum.reduceat(order, starts), np.diff(starts, append=len(keys)))
+    return first
