@@ -1,6 +1,6 @@
 """Triangle meshes of jaws: finding, reading, writing and drawing them.
 
-matplotlib, trimesh and vtk are imported inside the functions that need them, to keep commands quick to start.
+trimesh and vtk are imported inside the functions that need them, to keep commands quick to start.
 """
 
 from toothops.mesh.find import find_scans, named_jaw

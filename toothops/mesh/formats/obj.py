@@ -8,10 +8,10 @@ import tinyobjloader
 from toothops.mesh.formats.polygons import Polygons, check_size
 
 _NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?"
+_COORDINATES = rf"(?:[ \t]++{_NUMBER}){{3}}[\s#]"
+_CORNERS = r"(?:[ \t]++-?\d{1,9}(?:/[-/\d]*+)?){3,}+[ \t]*+[\n#]"
 # tinyobjloader reads "nan" and missing coordinates as 0 and "1,5" as 1, and skips short faces, all silently.
-_BAD_LINE = re.compile(
-    rf"\n[ \t]*+(v(?=\s)(?!(?:[ \t]++{_NUMBER}){{3}}[\s#])|f(?=\s)(?!(?:[ \t]++-?\d{{1,9}}(?:/[-/\d]*+)?){{3,}}+[ \t]*+[\n#]))"
-)
+_BAD_LINE = re.compile(rf"\n[ \t]*+(v(?=\s)(?!{_COORDINATES})|f(?=\s)(?!{_CORNERS}))", re.ASCII)
 
 
 def parse_obj(data: bytes) -> Polygons:

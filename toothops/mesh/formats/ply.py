@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from toothops.mesh.formats.polygons import Polygons, check_size
 
+_INDEX_LISTS = ("vertex_indices", "vertex_index")
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _C_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 _SIZED_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64")
@@ -37,7 +38,7 @@ class _Element:
 @dataclass(frozen=True)
 class _Table:
     scalars: dict[str, NDArray] = field(default_factory=dict)
-    lists: dict[str, tuple[NDArray, NDArray]] = field(default_factory=dict)  # All items in a row, and the lengths.
+    lists: dict[str, tuple[NDArray, NDArray]] = field(default_factory=dict)  # Index lists: all items, and lengths.
 
 
 def parse_ply(data: bytes) -> Polygons:
@@ -51,16 +52,10 @@ def parse_ply(data: bytes) -> Polygons:
     if not counts.get("face"):
         raise ValueError("the mesh has no faces")
 
-    body = _text_as_doubles(data[end.end() :]) if is_text else memoryview(data)[end.end() :]
-    tables: dict[str, _Table] = {}
-    offset = 0
-    for element in elements:
-        tables[element.name], offset = _read_element(body, offset, element)
-    if is_text and offset < len(body):
-        raise ValueError("the file holds more values than its header declares")
+    tables = _read_text(data[end.end() :], elements) if is_text else _read_binary(data[end.end() :], elements)
 
-    vertex, face = tables.get("vertex", _Table()), tables["face"]
-    indices = face.lists.get("vertex_indices", face.lists.get("vertex_index"))
+    vertex, face = tables.get("vertex", _Table()), tables.get("face", _Table())
+    indices = next(iter(face.lists.values()), None)
     if indices is None or not {"x", "y", "z"} <= vertex.scalars.keys():
         raise ValueError("a PLY mesh needs the vertex properties x, y and z and the face list vertex_indices")
     corners, sizes = indices
@@ -93,36 +88,65 @@ def _parse_header(header: str) -> tuple[list[_Element], bool]:
     return elements, is_text
 
 
-def _text_as_doubles(text: bytes) -> memoryview:
-    """An ASCII body is a binary body in which every type is double, so one reader serves both."""
+def _read_text(text: bytes, elements: list[_Element]) -> dict[str, _Table]:
+    """Read one record a line. Once parsed, the numbers are a binary body in which every type is double."""
     try:
-        return np.fromstring(text.strip(), sep=" ").view(np.uint8).data
+        values = np.fromstring(text, sep=" ")
     except ValueError as error:
         raise ValueError("the data hold text that is not a number with a decimal point") from error
+    characters = np.frombuffer(b"\n" + text + b"\n", np.uint8)
+    is_blank = characters <= ord(" ")
+    words = np.flatnonzero(is_blank[:-1] & ~is_blank[1:])
+    line_ends = np.flatnonzero((characters == ord("\n")) | (characters == ord("\r")))
+    lines = np.unique(np.searchsorted(words, line_ends)) * values.itemsize
+    declared = sum(element.count for element in elements)
+    if len(lines) - 1 != declared or len(words) != len(values):
+        raise ValueError(
+            f"the file is truncated or damaged: its header declares {declared:,} lines and it holds {len(lines) - 1:,}"
+        )
+    tables = {}
+    for element in elements:
+        # Values past the declared ones are ignored: MeshLab writes some.
+        bounds, lines = lines[: element.count + 1], lines[element.count :]
+        tables[element.name] = _read_records(values.view(np.uint8).data, bounds, element)
+    return tables
 
 
-def _read_element(body: memoryview, offset: int, element: _Element) -> tuple[_Table, int]:
-    table = _Table()
-    if element.count == 0 or not element.properties:
-        return table, offset
-    starts, end = _record_starts(body, offset, element)
+def _read_binary(data: bytes, elements: list[_Element]) -> dict[str, _Table]:
+    body, offset, tables = memoryview(data), 0, {}
+    for element in elements:
+        if element.count and element.properties:
+            bounds = _record_bounds(body, offset, element)
+            tables[element.name], offset = _read_records(body, bounds, element), int(bounds[-1])
+    return tables
+
+
+def _read_records(body: memoryview, bounds: NDArray[np.int64], element: _Element) -> _Table:
+    """Read all records at once; record i is the bytes from `bounds[i]` to `bounds[i + 1]`."""
+    table, positions = _Table(), bounds[:-1].copy()
+    damaged = ValueError(f"the file is truncated or damaged: a {element.name} record is incomplete")
     for entry in element.properties:
+        dtype = entry.length_dtype or entry.dtype
+        if (positions + dtype.itemsize > bounds[1:]).any():
+            raise damaged
+        values = _at_every_byte(body, dtype)[positions]
+        positions += dtype.itemsize
         if entry.length_dtype is None:
-            table.scalars[entry.name] = _at_every_byte(body, entry.dtype)[starts]
-            starts += entry.dtype.itemsize
+            table.scalars[entry.name] = values
             continue
-        lengths = _at_every_byte(body, entry.length_dtype)[starts].astype(np.int64)
-        starts += entry.length_dtype.itemsize
-        if entry.name.startswith("vertex_ind"):
+        if not ((values >= 0) & (values <= (bounds[1:] - positions) // entry.dtype.itemsize)).all():
+            raise damaged
+        lengths = values.astype(np.int64)
+        if entry.name in _INDEX_LISTS:
             check_size(int(lengths.sum()) - 2 * element.count)
-            bases = np.repeat(starts - (np.cumsum(lengths) - lengths) * entry.dtype.itemsize, lengths)
+            bases = np.repeat(positions - (np.cumsum(lengths) - lengths) * entry.dtype.itemsize, lengths)
             items = _at_every_byte(body, entry.dtype)[bases + np.arange(len(bases)) * entry.dtype.itemsize]
             table.lists[entry.name] = items, lengths
-        starts += lengths * entry.dtype.itemsize
-    return table, end
+        positions += lengths * entry.dtype.itemsize
+    return table
 
 
-def _record_starts(body: memoryview, offset: int, element: _Element) -> tuple[NDArray[np.int64], int]:
+def _record_bounds(body: memoryview, offset: int, element: _Element) -> NDArray[np.int64]:
     """The byte offset of each record, and of the element's end."""
     truncated = ValueError(f"the file is truncated: it ends within its {element.count:,} {element.name} records")
     lengths_at = {e.length_dtype: _at_every_byte(body, e.length_dtype) for e in element.properties if e.length_dtype}
@@ -153,13 +177,12 @@ def _record_starts(body: memoryview, offset: int, element: _Element) -> tuple[ND
     stride = first_end - offset
     end = offset + element.count * stride
     if end <= len(body) and all((lengths[at:end:stride] == lengths[at]).all() for lengths, at in length_fields):
-        return np.arange(offset, end, stride), end
+        return np.arange(offset, end + 1, stride)
     check_size(element.count)  # Records that vary in size are walked one by one.
-    starts = np.empty(element.count, dtype=np.int64)
+    bounds = np.full(element.count + 1, offset)
     for record in range(element.count):
-        starts[record] = offset
-        offset, _ = walk(offset)
-    return starts, offset
+        bounds[record + 1] = offset = walk(offset)[0]
+    return bounds
 
 
 def _at_every_byte(body: memoryview, dtype: np.dtype) -> NDArray:
