@@ -1,0 +1,1 @@
+"""Thin tooth-segmentation models on the toothops kernels. Their public names are in `toothops.models`."""

@@ -1,0 +1,77 @@
+"""`toothops train semantic` and `toothops adapt`."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import typer
+
+from python_models.cli import options
+from python_models.cli.terminal import terminal
+from python_models.training.schedule import ADAPT_SCHEDULE, SOURCE_SCHEDULE
+
+_INTERRUPTED = "Interrupted. The same command with --resume continues from the last checkpoint."
+
+
+def train_semantic(
+    data: options.Scans,
+    output: options.NewModel,
+    preset: Annotated[Literal["compact", "paper"], typer.Option(help="`paper` is a job for a GPU.")] = "compact",
+    epochs: options.Epochs = SOURCE_SCHEDULE.epochs,
+    learning_rate: options.LearningRate = SOURCE_SCHEDULE.learning_rate,
+    batch_size: options.BatchSize = SOURCE_SCHEDULE.batch_size,
+    points: Annotated[int, typer.Option(help="Points sampled from each scan.")] = 10_000,
+    validation: Annotated[float, typer.Option(help="Share of the patients held back for validation.")] = 0.1,
+    seed: options.Seed = 0,
+    units: options.Units = None,
+    device: options.Device = None,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train the 33-class network, and store the prototypes and priors that `adapt` needs."""
+    from toothops import models
+
+    with terminal(_INTERRUPTED) as reporter:
+        models.train_semantic(
+            data,
+            output,
+            models.SemanticConfig(preset, points),
+            replace(SOURCE_SCHEDULE, epochs=epochs, learning_rate=learning_rate, batch_size=batch_size, seed=seed),
+            validation_share=validation,
+            units=units,
+            resume=resume,
+            overwrite=overwrite,
+            device=device,
+            reporter=reporter,
+        )
+        reporter.note(f"Wrote the model to {output}")
+
+
+def adapt(
+    data: options.Scans,
+    output: options.NewModel,
+    model: options.SourceModel = None,
+    method: Annotated[Literal["mats"], typer.Option(help="The adaptation method.")] = "mats",
+    epochs: options.Epochs = ADAPT_SCHEDULE.epochs,
+    learning_rate: options.LearningRate = ADAPT_SCHEDULE.learning_rate,
+    batch_size: options.BatchSize = ADAPT_SCHEDULE.batch_size,
+    seed: options.Seed = 0,
+    units: options.Units = None,
+    device: options.Device = None,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Adapt a model to a clinic's scans. They need no labels, and any they have are not read."""
+    from toothops import models
+
+    with terminal(_INTERRUPTED) as reporter:
+        models.adapt(
+            data,
+            output,
+            models.load_model(model, device),
+            replace(ADAPT_SCHEDULE, epochs=epochs, learning_rate=learning_rate, batch_size=batch_size, seed=seed),
+            units=units,
+            resume=resume,
+            overwrite=overwrite,
+            reporter=reporter,
+        )
+        reporter.note(f"Wrote the model, adapted with {method.upper()}, to {output}")

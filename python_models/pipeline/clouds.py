@@ -1,0 +1,58 @@
+"""From a mesh in the canonical pose to the network's input, and from its output back to the faces."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+import toothops
+from python_models.semantic import SemanticConfig
+from toothops.mesh import Mesh
+from toothops.mesh.features import NORMAL, POSITION, corner_features, curvature_features
+from toothops.mesh.sample import Surface
+
+_POOL_FACTOR = 2.5
+_MIN_POINTS = 256
+_REACH_MM = 55
+_NORMAL_WEIGHT_MM2 = 0.5
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """`features` (N, 15), and the `faces` (N,) that the points lie on."""
+
+    features: torch.Tensor
+    faces: torch.Tensor
+
+
+class Region:
+    """The part of a posed scan that may hold teeth. A cast base's underside and lower walls are outside it."""
+
+    def __init__(self, posed: Mesh, config: SemanticConfig) -> None:
+        self.config = config
+        self.surface = Surface.of(posed)
+        height = self.surface.centers[:, 2]
+        underside = (self.surface.normals[:, 2] < -0.95) & (height < -config.depth / 2)
+        self.inside = (height > -config.depth) & (self.surface.centers.norm(dim=1) < _REACH_MM) & ~underside
+        self.area = float(self.surface.areas[self.inside].sum())
+
+    @property
+    def point_count(self) -> int:
+        return min(max(int(self.area * self.config.max_density), _MIN_POINTS), self.config.points)
+
+    def sample(self, rng: np.random.Generator, count: int | None = None) -> Cloud:
+        """An evenly spaced cloud: the farthest points of a denser random draw."""
+        count = count or self.point_count
+        pool = self.surface.scatter(int(count * _POOL_FACTOR), rng, self.inside)
+        sample = pool[toothops.farthest_point_sample(pool.points[None], count)[0]]
+        if self.config.preset == "paper":
+            return Cloud(corner_features(self.surface, sample.faces), sample.faces)
+        return Cloud(curvature_features(sample, pool), sample.faces)
+
+    def to_faces(self, features: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        """Interpolate the `values` (N, C) of sampled points at the centres of the faces inside the region."""
+        near = toothops.knn(self.surface.centers[self.inside][None], features[None, :, POSITION], 4)
+        # Across the gap between two teeth the points are close, but their normals are opposed.
+        agreement = toothops.gather(features[None, :, NORMAL], near.index) @ self.surface.normals[self.inside, :, None]
+        distance = near.sq_dist + _NORMAL_WEIGHT_MM2 * (1.05 - agreement[..., 0])
+        return toothops.interpolate(values[None], toothops.Neighbors(near.index, distance.square()))[0]

@@ -1,0 +1,121 @@
+"""A scan's pose from its shape alone.
+
+The canonical frame is in millimetres: +z occlusal, -y anterior, the origin over the middle of the arch at the height
+of the cusps. Crowns are found as surface that bends in two directions at once, which the faces and edges of a cast
+base do not.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+
+import toothops
+from toothops.mesh import Mesh
+from toothops.mesh.features import neighborhood_mean
+from toothops.mesh.sample import Surface
+
+_POINTS_PER_MM2 = 2.0
+_MAX_POINTS = 60_000
+_SLAB_MM = 4
+_SEARCH_RADIUS_MM = 100
+_MIN_CROWN_POINTS = 40
+_MIN_BENT_SHARE = 0.5  # of the top 5 mm: about 0.8 on a jaw, 0.3 on a teapot of its size
+
+
+@dataclass(frozen=True)
+class Pose:
+    """canonical = (vertices * scale - origin) @ rotation.T; `inward` if the scan's faces are wound inside out."""
+
+    rotation: np.ndarray
+    origin: np.ndarray
+    scale: float = 1.0
+    inward: bool = False
+
+    def apply(self, mesh: Mesh) -> Mesh:
+        faces = mesh.faces[:, ::-1] if self.inward else mesh.faces
+        return Mesh((mesh.vertices * self.scale - self.origin) @ self.rotation.T, faces)
+
+    def turned(self, degrees: float) -> "Pose":
+        """The same pose, turned about the occlusal axis."""
+        return replace(self, rotation=Rotation.from_euler("z", degrees, degrees=True).as_matrix() @ self.rotation)
+
+
+def estimate_pose(mesh: Mesh, scale: float = 1.0) -> Pose | None:
+    """The pose of a scan whose unit is `scale` millimetres, or None if nothing on it is shaped like crowns."""
+    center = np.median(mesh.face_centres(), axis=0) * scale
+    points, normals, relief = _relief(Mesh(mesh.vertices * scale - center, mesh.faces))
+    bent = relief > 0
+    if bent.sum() < _MIN_CROWN_POINTS:
+        return None
+    up, level = _crown_slab(points[bent], normals[bent], relief[bent])
+    crown = bent & (np.abs(points @ up - level) < _SLAB_MM) & (normals @ up > 0)
+    if crown.sum() < _MIN_CROWN_POINTS:
+        return None
+    # The crowns' normals gave `up`. If the bulk of the scan lies on that side of them, they point inward.
+    inward = bool(np.clip(points @ up - level, -10, 10).mean() > 0)
+    up = -up if inward else up
+    crowns, weights = points[crown], relief[crown]
+    middle = np.average(crowns, axis=0, weights=weights)
+    back = _posterior(crowns - middle, weights, up)
+    origin = middle + up * np.percentile((crowns - middle) @ up, 95)
+    if bent[np.abs((points - origin) @ up + 2) < 3].mean() < _MIN_BENT_SHARE:
+        return None
+    return Pose(np.stack([np.cross(back, up), back, up]), center + origin, scale, inward)
+
+
+def _relief(mesh: Mesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Points at a fixed density, their normals, and how far the normals around each span all three dimensions."""
+    surface = Surface.of(mesh)
+    near = surface.centers.norm(dim=1) < _SEARCH_RADIUS_MM
+    count = min(int(float(surface.areas[near].sum()) * _POINTS_PER_MM2), _MAX_POINTS)
+    if count < _MIN_CROWN_POINTS:
+        return np.empty((0, 3)), np.empty((0, 3)), np.empty(0)
+    sample = surface.scatter(count, np.random.default_rng(0), near)
+    outer = (sample.normals[:, :, None] * sample.normals[:, None, :]).flatten(1)
+    spread = neighborhood_mean(outer, toothops.knn_graph(sample.points[None], 16)).view(-1, 3, 3)
+    relief = (torch.linalg.det(spread).clamp_min(0).sqrt() - 0.02).clamp_min(0)
+    return sample.points.double().numpy(), sample.normals.double().numpy(), relief.double().numpy()
+
+
+def _crown_slab(points: np.ndarray, normals: np.ndarray, relief: np.ndarray) -> tuple[np.ndarray, float]:
+    """The direction and mid-level of the thin slab that holds the most relief facing that way."""
+    reach = float(np.linalg.norm(points, axis=1).max())
+
+    def best_of(directions: np.ndarray) -> tuple[np.ndarray, float]:
+        slabs = []
+        for direction in directions:
+            facing = relief * np.maximum(normals @ direction, 0)
+            layers = np.bincount((points @ direction + reach).astype(int), facing)
+            slabs.append(np.convolve(layers, [0.5, 1, 1, 1, 0.5]))
+        best = int(np.argmax([slab.max() for slab in slabs]))
+        return directions[best], float(slabs[best].argmax()) - 1.5 - reach
+
+    up, level = best_of(_sphere(600))
+    for step in (0.1, 0.03):
+        nearby = up + step * _sphere(40)
+        up, level = best_of(np.vstack([up, nearby / np.linalg.norm(nearby, axis=1, keepdims=True)]))
+    return up, level
+
+
+def _sphere(count: int) -> np.ndarray:
+    """Evenly spread unit vectors, on a Fibonacci spiral."""
+    z = 1 - (2 * np.arange(count) + 1) / count
+    angle = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z], axis=1)
+
+
+def _posterior(crowns: np.ndarray, weights: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """The direction in which the parabola that best fits the crowns opens."""
+    first, second = np.linalg.svd(up[None])[2][1:]
+    fits = []
+    for angle in np.radians(np.arange(0, 180, 3)):
+        axis = np.cos(angle) * first + np.sin(angle) * second
+        across, along = crowns @ np.cross(axis, up), crowns @ axis
+        basis = np.stack([across**2, across, np.ones_like(across)], axis=1)
+        root = np.sqrt(weights)
+        curve = np.linalg.lstsq(basis * root[:, None], along * root, rcond=None)[0]
+        distance = np.abs(basis @ curve - along) / np.hypot(1, 2 * curve[0] * across + curve[1])
+        fits.append((float(weights @ distance), axis if curve[0] > 0 else -axis))
+    return min(fits, key=lambda fit: fit[0])[1]

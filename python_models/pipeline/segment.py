@@ -1,0 +1,89 @@
+"""One scan in, numbered teeth out."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from python_models.pipeline.cleanup import remove_islands
+from python_models.pipeline.locate import SURE, NotAJawError, Placement, is_whole_arch, locate
+from python_models.pipeline.model import Model, load_model
+from python_models.pipeline.predict import face_probabilities, jaw_labels
+from python_models.pipeline.result import Segmentation, Tooth
+from toothops import fdi
+from toothops.mesh import Mesh, named_jaw, read_mesh
+from toothops.mesh.sample import Surface
+from toothops.mesh.scan import AnyPath
+
+METHODS = ("full", "semantic")
+
+_FULL_PASSES = 4
+_DOUBTFUL_TOOTH = 0.75
+
+
+def segment(
+    path_or_mesh: AnyPath | Mesh,
+    model: Model | AnyPath | None = None,
+    jaw: fdi.Jaw | None = None,
+    *,
+    method: str = "full",
+    units: str | None = None,
+) -> Segmentation:
+    """Label every face and vertex of one jaw's scan, in any pose. No label in or beside the file is used.
+
+    `path_or_mesh` is a file, or anything with `vertices` and `faces`. `model` is loaded, a folder, or None for the
+    shipped one. Without `jaw`, the path decides, or else the shape. `method="semantic"` is the network's most probable
+    class on one sample; "full" averages four samples and removes islands.
+    """
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
+    if jaw not in (None, *fdi.JAWS):
+        raise ValueError(f"jaw must be 'upper', 'lower' or None, got {jaw!r}")
+    if isinstance(path_or_mesh, str | os.PathLike):
+        mesh, jaw = read_mesh(path_or_mesh), jaw or named_jaw(path_or_mesh)
+    elif hasattr(path_or_mesh, "vertices") and hasattr(path_or_mesh, "faces"):
+        mesh = Mesh(path_or_mesh.vertices, path_or_mesh.faces)
+    else:
+        raise TypeError(f"expected a path or a mesh with vertices and faces, got {type(path_or_mesh).__name__}")
+    model = model if isinstance(model, Model) else load_model(model)
+    try:
+        placement = locate(mesh, model, units)
+    except NotAJawError as reason:
+        return Segmentation(mesh, jaw, np.zeros(len(mesh.faces), np.int64), (), (str(reason),), np.eye(3))
+
+    posed, used_jaw = placement.pose.apply(mesh), jaw or placement.jaw
+    passes = _FULL_PASSES if method == "full" else 1
+    probabilities = face_probabilities(model.network, model.config, posed, used_jaw, passes)
+    surface = Surface.of(posed)
+    classes = remove_islands(surface, probabilities) if method == "full" else probabilities.argmax(1).numpy()
+    labels = jaw_labels(used_jaw)[classes]
+    teeth = _teeth(mesh, labels, surface.areas.numpy(), probabilities.numpy()[np.arange(len(classes)), classes])
+    warnings = (*_assumptions(placement, jaw, units), *_doubts(teeth))
+    return Segmentation(mesh, used_jaw, labels, teeth, warnings, placement.pose.rotation)
+
+
+def _teeth(mesh: Mesh, labels: fdi.Labels, areas: np.ndarray, confidences: np.ndarray) -> tuple[Tooth, ...]:
+    values = np.column_stack([mesh.face_centres(), confidences])
+    teeth = []
+    for number in np.unique(labels[labels > 0]):
+        *centroid, confidence = np.average(values[labels == number], 0, areas[labels == number] + 1e-12).tolist()
+        teeth.append(Tooth(int(number), tuple(centroid), round(confidence, 3)))
+    return tuple(teeth)
+
+
+def _assumptions(placement: Placement, jaw: fdi.Jaw | None, units: str | None) -> Iterator[str]:
+    if units is None and placement.units != "mm":
+        yield f"From its size, the scan's units were taken to be {placement.units}; --units sets them."
+    if jaw is None:
+        yield f"The jaw was not named and was inferred from the shape to be the {placement.jaw}; --jaw sets it."
+    elif jaw != placement.jaw and placement.whole_arch and placement.jaw_confidence >= SURE:
+        yield f"The scan is named and numbered as the {jaw} jaw, but is shaped like the {placement.jaw} jaw."
+
+
+def _doubts(teeth: tuple[Tooth, ...]) -> Iterator[str]:
+    if not teeth:
+        yield "No teeth were found."
+    elif not is_whole_arch(np.array([tooth.fdi for tooth in teeth])):
+        yield "Only part of an arch was found, so the tooth numbers are unsure."
+    elif doubtful := [str(tooth.fdi) for tooth in teeth if tooth.confidence < _DOUBTFUL_TOOTH]:
+        yield f"The number or outline of these teeth is unsure: {', '.join(doubtful)}."

@@ -1,0 +1,36 @@
+"""A semantic network's configuration, as a model folder stores it."""
+
+from dataclasses import dataclass
+
+from python_models.semantic.backend import KERNELS, Backend
+from python_models.semantic.compact import CompactNetwork
+from python_models.semantic.network import SemanticNetwork
+from python_models.semantic.paper import PaperNetwork
+
+PRESETS = ("compact", "paper")
+
+
+@dataclass(frozen=True)
+class SemanticConfig:
+    """The network and its preprocessing.
+
+    Up to `points` points are sampled, at most `max_density` per square millimetre, from the surface within `depth`
+    millimetres of the cusps. The rest of a scan is gingiva.
+    """
+
+    preset: str = "compact"
+    points: int = 10_000
+    max_density: float = 3.0
+    depth: float = 16.0
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise ValueError(f"preset must be one of {', '.join(PRESETS)}, got {self.preset!r}")
+        if not (isinstance(self.points, int) and 256 <= self.points <= 200_000):
+            raise ValueError(f"points must be a whole number from 256 to 200000, got {self.points!r}")
+        if not (self.max_density > 0 and self.depth > 0):
+            raise ValueError(f"max_density and depth must be positive, got {self.max_density} and {self.depth}")
+
+
+def build_network(config: SemanticConfig, backend: Backend = KERNELS) -> SemanticNetwork:
+    return PaperNetwork(backend) if config.preset == "paper" else CompactNetwork(backend)

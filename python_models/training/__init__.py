@@ -1,0 +1,1 @@
+"""Source training and adaptation, on one resumable loop."""

@@ -1,0 +1,33 @@
+"""How long and how fast a run learns. This module imports no torch, so that `--help` can show the defaults."""
+
+import math
+from dataclasses import dataclass
+
+_WARM_UP_STEPS = 100
+_DECAY_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The rate warms up, holds, and falls linearly to zero over the second half of the run."""
+
+    epochs: int
+    learning_rate: float
+    weight_decay: float
+    batch_size: int = 2
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "batch_size", "learning_rate"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be a positive number, got {getattr(self, name)}")
+        if not 0 <= self.seed < 2**32:
+            raise ValueError(f"seed must be from 0 to {2**32 - 1}, got {self.seed}")
+
+    def rate(self, step: int, steps: int) -> float:
+        warm_up = (step + 1) / min(_WARM_UP_STEPS, 1 + steps // 10)
+        return self.learning_rate * min(warm_up, 1, (1 - step / steps) / _DECAY_SHARE)
+
+
+SOURCE_SCHEDULE = Schedule(epochs=120, learning_rate=3e-3, weight_decay=0.05)
+ADAPT_SCHEDULE = Schedule(epochs=10, learning_rate=1e-5, weight_decay=1e-3)

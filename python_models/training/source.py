@@ -1,0 +1,185 @@
+"""Training the semantic network on labelled scans."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.functional import nll_loss
+
+from python_models.mats import SourceStatistics, freeze_norms, measure_source
+from python_models.pipeline.model import Model, choose_device, save_model
+from python_models.pipeline.pose import estimate_pose
+from python_models.pipeline.predict import face_probabilities, jaw_labels
+from python_models.pipeline.report import Reporter
+from python_models.pipeline.units import MILLIMETRES, check_units, plausible_units
+from python_models.semantic import SemanticConfig, SemanticNetwork, build_network, jaw_input
+from python_models.training.augment import LabelledJaw, augment
+from python_models.training.checkpoint import Checkpoint, claim_folder, digest_of
+from python_models.training.loop import fit
+from python_models.training.scans import PosedScan, pose_scans, sample_batch, split_by_patient, stacked_features
+from python_models.training.schedule import SOURCE_SCHEDULE, Schedule
+from toothops import fdi
+from toothops.mesh import ScanError, find_scans, read_labelled
+from toothops.mesh.scan import AnyPath
+from toothops.metrics import tooth_iou
+
+_PARTIAL_CHANCE = 0.15
+_UNNAMED_JAW_CHANCE = 0.5
+_FROZEN_NORM_SHARE = 0.15
+_NORM_BATCHES = 40
+_VALIDATIONS = 10
+
+
+def train_semantic(
+    data: AnyPath | Iterable[AnyPath],
+    output: AnyPath,
+    config: SemanticConfig | None = None,
+    schedule: Schedule = SOURCE_SCHEDULE,
+    *,
+    validation_share: float = 0.1,
+    units: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
+    reporter: Reporter | None = None,
+) -> Model:
+    """Train on the labelled scans in `data` and write the last weights, with MATS's statistics, to `output`."""
+    config, reporter, target = config or SemanticConfig(), reporter or Reporter(), choose_device(device)
+    check_units(units)
+    if not 0 <= validation_share < 1:
+        raise ValueError(f"the validation share must be at least 0 and below 1, got {validation_share}")
+    paths = find_scans(data)
+    claim_folder(Path(output), resume=resume, overwrite=overwrite)
+    scans = pose_scans(paths, partial(_place, units=units or "mm"), reporter)
+    training, validation = split_by_patient(scans, validation_share, schedule.seed)
+    reporter.note(f"{len(training)} scans to train on, {len(validation)} of other patients to validate on.")
+
+    torch.manual_seed(schedule.seed)
+    task = SourceTask(build_network(config).to(target), config, training, validation, schedule.batch_size)
+    settings = {"run": "train semantic", **asdict(schedule), "validation_share": validation_share}
+    identity = {"scans": digest_of([scan.path for scan in scans]), **asdict(config)}
+    checkpoint = Checkpoint(Path(output), settings | identity, resume)
+    fit(task, schedule, checkpoint, reporter)
+
+    counts = {"training_scans": len(training), "validation_scans": len(validation)}
+    record = settings | counts | {"validation_tooth_iou": task.validate(), "torch": str(torch.__version__)}
+    model = Model(task.module, config, task.statistics(reporter), [record])
+    save_model(model, output)
+    checkpoint.path.unlink()
+    return model
+
+
+def segmentation_losses(logits: torch.Tensor, classes: torch.Tensor) -> dict[str, torch.Tensor]:
+    """Cross-entropy, plus soft Dice over the teeth present, which counts a small tooth as much as a large one."""
+    log_probabilities = logits.log_softmax(-1)
+    known = classes != fdi.UNKNOWN
+    summed = nll_loss(log_probabilities.flatten(0, 1), classes.flatten(), ignore_index=fdi.UNKNOWN, reduction="sum")
+    cross_entropy = summed / known.sum().clamp_min(1)
+
+    probabilities, slots = log_probabilities.exp(), classes.clamp_min(0)
+    per_class = logits.new_zeros(len(logits), logits.shape[-1])
+    overlap = per_class.scatter_add(1, slots, probabilities.gather(-1, slots[..., None])[..., 0])[:, 1:]
+    true_size = per_class.scatter_add(1, slots, known.to(logits.dtype))[:, 1:]
+    predicted_size = (known[:, None].to(logits.dtype) @ probabilities)[:, 0, 1:]
+    misses = 1 - 2 * overlap / (true_size + predicted_size).clamp_min(1)
+    dice = (misses * (true_size > 0)).sum() / (true_size > 0).sum().clamp_min(1)
+    return {"total": cross_entropy + dice, "cross-entropy": cross_entropy, "dice": dice}
+
+
+@dataclass(frozen=True)
+class SourceTask:
+    module: SemanticNetwork
+    config: SemanticConfig
+    training: Sequence[PosedScan]
+    validation: Sequence[PosedScan]
+    batch_size: int
+
+    def __len__(self) -> int:
+        return len(self.training)
+
+    def prepare(self, step: int, steps: int) -> None:
+        # Statistics of two scans are not those used at inference, so the last steps run on the final, frozen ones.
+        first_frozen = steps - max(int(steps * _FROZEN_NORM_SHARE), 1)
+        self.module.train()
+        if step == first_frozen:
+            self._average_norms(min(_NORM_BATCHES, steps))
+        if step >= first_frozen:
+            freeze_norms(self.module)
+
+    def losses(self, scans: np.ndarray, rng: np.random.Generator) -> dict[str, torch.Tensor]:
+        cut = rng.random() < _PARTIAL_CHANCE
+        jaws = [augment(_load(self.training[index]), rng, partial=cut) for index in scans]
+        names = [None if rng.random() < _UNNAMED_JAW_CHANCE else self.training[index].jaw for index in scans]
+        _, logits, classes = self._run(jaws, names, rng)
+        return segmentation_losses(logits, classes)
+
+    def remark(self, epoch: int, epochs: int) -> str:
+        due = epoch % max(epochs // _VALIDATIONS, 1) == 0 or epoch == epochs
+        return f"; validation tooth IoU {self.validate()}" if due and self.validation else ""
+
+    def validate(self) -> float | None:
+        """The mean tooth IoU of the network's own labels on the validation scans, in percent."""
+        self.module.eval()
+        scores = []
+        for scan in self.validation:
+            jaw = _load(scan)
+            predicted = face_probabilities(self.module, self.config, jaw.mesh, scan.jaw).argmax(1)
+            scores.append(tooth_iou(jaw_labels(scan.jaw)[predicted.numpy()], jaw.labels))
+        return round(100 * float(np.mean(scores)), 1) if scores else None
+
+    @torch.no_grad()
+    def statistics(self, reporter: Reporter) -> SourceStatistics:
+        def clouds() -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor, int]]:
+            for done, scan in enumerate(self.training, 1):
+                features, logits, classes = self._run([_load(scan)], [scan.jaw], np.random.default_rng(done))
+                yield features[0], logits[0], classes[0], fdi.JAWS.index(scan.jaw)
+                reporter.progress("Measuring prototypes", done, len(self))
+
+        self.module.eval()
+        return measure_source(clouds(), len(fdi.JAWS))
+
+    def _run(
+        self, jaws: Sequence[LabelledJaw], names: Sequence[fdi.Jaw | None], rng: np.random.Generator
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The network's features and logits on fresh samples, and the true classes."""
+        clouds = sample_batch([jaw.mesh for jaw in jaws], self.config, rng)
+        classes = fdi.to_class([jaw.labels[cloud.faces.numpy()] for jaw, cloud in zip(jaws, clouds, strict=True)])
+        inputs = stacked_features(clouds, self.module)
+        features, logits = self.module(inputs, jaw_input(names).to(inputs.device))
+        return features, logits, torch.from_numpy(classes).to(inputs.device)
+
+    @torch.no_grad()
+    def _average_norms(self, batches: int) -> None:
+        norms = [module for module in self.module.modules() if isinstance(module, torch.nn.BatchNorm1d)]
+        rng = np.random.default_rng(0)
+        for batch in range(batches):
+            for norm in norms:
+                norm.momentum = 1 / (batch + 1)
+            self.losses(rng.permutation(len(self))[: self.batch_size], rng)
+
+
+def _load(scan: PosedScan) -> LabelledJaw:
+    labelled = read_labelled(scan.path)
+    return LabelledJaw(scan.pose.apply(labelled.mesh), labelled.face_labels)
+
+
+def _place(path: Path, units: str) -> PosedScan:
+    """Pose a scan by its shape, as at inference, and refuse it if its labels contradict that pose."""
+    scan = read_labelled(path)
+    if plausible_units(scan.mesh, units) is None:
+        raise ScanError(f"{path}: not the size of a jaw in {units}; name its units with --units")
+    classes = fdi.to_class(scan.face_labels)
+    if not (classes > 0).any():
+        raise ScanError(f"{path}: no permanent tooth is labelled")
+    pose = estimate_pose(scan.mesh, MILLIMETRES[units])
+    if pose is None:
+        raise ScanError(f"{path}: nothing on it is shaped like crowns")
+    on_positive_side = pose.apply(scan.mesh).face_centres()[classes > 0, 0] > 0
+    if np.mean(on_positive_side == ((classes[classes > 0] - 1) // 8 % 2 == 0)) < 0.8:
+        raise ScanError(
+            f"{path}: its left and right teeth are not on those sides; training needs whole, unmirrored arches"
+        )
+    return PosedScan(path, pose, scan.jaw)
