@@ -30,10 +30,11 @@ def parse_obj(data: bytes) -> Polygons:
     reader = tinyobjloader.ObjReader()
     if not reader.ParseFromString(re.sub(r"#[^\n]*", "", text), "", config):
         raise ValueError(f"not a valid OBJ: {reader.Error().strip()}")
+    # Its numpy_* accessors are faster, but under NumPy 2 they repeat the first value.
     meshes = [shape.mesh for shape in reader.GetShapes()]
     nothing = np.empty(0, dtype=np.int64)
     return Polygons(
-        reader.GetAttrib().numpy_vertices().reshape(-1, 3),
-        np.concatenate([nothing, *(mesh.numpy_indices()[::3] for mesh in meshes)]),
+        np.array(reader.GetAttrib().vertices).reshape(-1, 3),
+        np.concatenate([nothing, *(np.array(mesh.vertex_indices(), dtype=np.int64) for mesh in meshes)]),
         np.concatenate([nothing, *(np.array(mesh.num_face_vertices, dtype=np.int64) for mesh in meshes)]),
     )

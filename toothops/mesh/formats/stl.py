@@ -30,6 +30,11 @@ def _binary_corners(data: bytes) -> NDArray:
         raise ValueError(
             f"the file is truncated or not an STL: its header claims {claimed:,} faces{limit} and it holds {present:,}"
         )
+    spare = memoryview(data)[_HEADER_BYTES + claimed * _FACET.itemsize :]
+    if len(spare) % _FACET.itemsize == 0 and np.frombuffer(spare, np.uint8).any():
+        if claimed:  # Exporters that stream their faces leave the count at 0.
+            raise ValueError(f"the file is damaged: its header claims {claimed:,} faces and it holds {present:,}")
+        claimed = present
     check_size(claimed)
     return np.frombuffer(data, _FACET, claimed, _HEADER_BYTES)["corners"]
 
@@ -37,7 +42,7 @@ def _binary_corners(data: bytes) -> NDArray:
 def _text_corners(data: bytes) -> NDArray:
     from trimesh.exchange.stl import load_stl_ascii
 
-    text = data.lower()
+    text = data.lower().replace(b"\r", b"\n")
     facets = text.count(b"endfacet")
     check_size(facets)
     if text.rfind(b"endsolid") <= text.rfind(b"endfacet"):
@@ -45,7 +50,7 @@ def _text_corners(data: bytes) -> NDArray:
     if facets == 0:
         return np.empty((0, 3))
     # One nameless solid: names may hold keywords or any encoding, and the bodies of a scan belong together.
-    body = re.sub(rb"solid[^\r\n]*", b"", text[text.find(b"solid") :].replace(b"endsolid", b"solid"))
+    body = re.sub(rb"solid.*", b"", text[text.find(b"solid") :].replace(b"endsolid", b"solid"))
     try:
         corners = load_stl_ascii(io.BytesIO(b"solid\n" + body + b"\nendsolid")).get("vertices", [])
     except ValueError as error:

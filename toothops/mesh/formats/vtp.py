@@ -32,9 +32,9 @@ def parse_vtp(data: bytes) -> Polygons:
 
     reader = vtkXMLPolyDataReader()
     reader.ReadFromInputStringOn()
-    reader.SetInputString(data)
+    reader.SetInputString(data)  # type: ignore[call-overload]
     errors = []
-    reader.AddObserver("ErrorEvent", lambda *event: errors.append(event))
+    reader.AddObserver("ErrorEvent", lambda *event: errors.append(event))  # type: ignore[arg-type]
     reader.Update()
     if errors:
         raise ValueError("the file is damaged or is not VTK PolyData")
