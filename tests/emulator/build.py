@@ -15,6 +15,7 @@ from csrc.ninja_build import CXX, Unit
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 FOLDER = ROOT / "build" / "emulator"
+SHARED_CASES = ("tests/ops", "tests/nn")
 
 # A GPU faults on a misaligned vector access, which x86 forgives: hence the alignment check.
 SANITIZER_FLAGS = {
@@ -90,5 +91,5 @@ def pytest_command(arguments: Sequence[str]) -> list[str]:
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in SANITIZER_FLAGS:
         sys.exit(__doc__)
-    command = pytest_command(sys.argv[2:] or ["tests/ops", "tests/nn"])
+    command = pytest_command(sys.argv[2:] or SHARED_CASES)
     sys.exit(subprocess.run(command, env=environment(build_module(sys.argv[1]), sys.argv[1]), cwd=ROOT).returncode)
