@@ -1,7 +1,4 @@
-"""Triangle meshes of jaws: finding, reading, writing and drawing them.
-
-trimesh and vtk are imported inside the functions that need them, to keep commands quick to start.
-"""
+"""Triangle meshes of jaws: finding, reading, writing and drawing them."""
 
 from toothops.mesh.find import find_scans, named_jaw
 from toothops.mesh.labelled import read_labelled

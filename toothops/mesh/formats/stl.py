@@ -1,6 +1,5 @@
 """Binary and ASCII STL, welded in order of first appearance."""
 
-import io
 import re
 
 import numpy as np
@@ -40,24 +39,19 @@ def _binary_corners(data: bytes) -> NDArray:
 
 
 def _text_corners(data: bytes) -> NDArray:
-    from trimesh.exchange.stl import load_stl_ascii
-
+    """Only the vertex lines are read: names may hold anything, and normals the likes of "-1.#IND"."""
     text = data.lower().replace(b"\r", b"\n")
     facets = text.count(b"endfacet")
     check_size(facets)
     if text.rfind(b"endsolid") <= text.rfind(b"endfacet"):
         raise ValueError("the file is truncated: it does not end with 'endsolid'")
-    if facets == 0:
-        return np.empty((0, 3))
-    # One nameless solid: names may hold keywords or any encoding, and the bodies of a scan belong together.
-    body = re.sub(rb"solid.*", b"", text[text.find(b"solid") :].replace(b"endsolid", b"solid"))
+    lines = re.findall(rb"\n[ \t]*+vertex[ \t]++(\S.*)", text)
+    if len(lines) != 3 * facets:
+        raise ValueError(f"the file is damaged: {facets:,} facets need {3 * facets:,} vertex lines, not {len(lines):,}")
     try:
-        corners = load_stl_ascii(io.BytesIO(b"solid\n" + body + b"\nendsolid")).get("vertices", [])
+        return np.loadtxt(lines, dtype=[("xyz", "f8", 3)], comments=None)["xyz"] if lines else np.empty((0, 3))
     except ValueError as error:
-        raise ValueError("a facet does not hold three vertices of three numbers with decimal points") from error
-    if len(corners) != 3 * facets:
-        raise ValueError(f"{facets:,} facets need {3 * facets:,} vertices, but {len(corners):,} could be read")
-    return corners
+        raise ValueError("a vertex line does not hold three numbers with decimal points") from error
 
 
 def weld(corners: NDArray) -> tuple[NDArray[np.float32], NDArray[np.int64]]:

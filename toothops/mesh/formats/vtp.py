@@ -34,7 +34,8 @@ def parse_vtp(data: bytes) -> Polygons:
     reader.ReadFromInputStringOn()
     reader.SetInputString(data)  # type: ignore[call-overload]
     errors = []
-    reader.AddObserver("ErrorEvent", lambda *event: errors.append(event))  # type: ignore[arg-type]
+    for source in (reader, reader.GetExecutive()):  # An observed error is not dumped on the terminal.
+        source.AddObserver("ErrorEvent", lambda *event: errors.append(event))  # type: ignore[arg-type]
     reader.Update()
     if errors:
         raise ValueError("the file is damaged or is not VTK PolyData")
