@@ -1,0 +1,136 @@
+// What the CPU edge kernels share: a cache-sized list of edges without the padding, and the activations.
+#pragma once
+
+#include "common/matrix.h"
+#include "common/simd_math.h"
+#include "common/value_checks.h"
+#include "edge_mlp/edge_mlp.h"
+
+namespace toothops {
+inline namespace TOOTHOPS_ISA {
+
+constexpr int kTileEdges = 120;
+
+template <class T>
+class Activator {
+ public:
+  struct Result {
+    Vec<T> value, slope;
+  };
+
+  explicit Activator(Activation kind)
+      : is_mish_(kind == Activation::mish),
+        negative_slope_(splat<T>(kind == Activation::relu         ? 0
+                                 : kind == Activation::leaky_relu ? kLeakySlope
+                                                                  : 1)) {}
+
+  TOOTHOPS_INLINE Result operator()(Vec<T> y) const {
+    if (!is_mish_) {
+      const Vec<T> slope = y > 0 ? splat<T>(1) : negative_slope_;
+      return {y * slope, slope};
+    }
+    // tanh(softplus(y)) = n / (n + 2) with n = e (e + 2) and e = exp(y); from 20 on it rounds to 1.
+    const Vec<T> capped = lesser(splat<T>(20), y), e = exponential(capped), n = e * (e + 2), inverse = 1 / (n + 2);
+    const Vec<T> gate = n * inverse;
+    return {y * gate, multiply_add(4 * capped * inverse, multiply_add(e, e, e) * inverse, gate)};
+  }
+
+ private:
+  bool is_mish_;
+  Vec<T> negative_slope_;
+};
+
+template <class T>
+struct EdgeTile {
+  // A row's edges within the tile. A long row continues in the next tile; an empty one has begin == end.
+  struct Run {
+    int64_t row;
+    const T* center;  // zeros if the input is stored
+    int begin, end;
+    bool opens_row;
+  };
+
+  explicit EdgeTile(const Edges<T>& input, int64_t widest = 0)
+      : in(input), zeros(std::max(input.channels, widest), T()) {}
+
+  // Fills the tile with the edges of rows [first_row, end_row) of the batch, and calls body() each time it is full.
+  template <class Body>
+  void for_each(int64_t first_row, int64_t end_row, const Body& body) {
+    const auto flush = [&] {
+      body();
+      count = run_count = 0;
+    };
+    for (int64_t row = first_row; row < end_row; ++row) {
+      const int64_t first_point = row / in.rows * in.point_count;
+      const int64_t* index = in.index + row * in.k;
+      const T* center = in.center ? in.center + row * in.channels : zeros.data();
+      bool opens_row = true;
+      int64_t s = 0;
+      do {
+        int end = count;
+        for (; s < in.k && end < kTileEdges; ++s) {
+          if (!is_present("the edges' index", index[s], in.point_count)) continue;
+          point[end] = index[s], slot[end] = s;
+          const T* from = source[end++] =
+              in.source + (in.center ? first_point + index[s] : row * in.k + s) * in.channels;
+          for (int64_t c = 0; c < in.channels && c < 64; c += 16) __builtin_prefetch(from + c, 0, 2);
+        }
+        runs[run_count++] = {row, center, count, end, opens_row};
+        opens_row = false;
+        count = end;
+        if (count == kTileEdges || run_count == kTileEdges) flush();
+      } while (s < in.k);
+    }
+    if (run_count) flush();
+  }
+
+  const Run* begin() const { return runs; }
+  const Run* end() const { return runs + run_count; }
+
+  // Where edge e of a run lies in a (batch, rows, k, channels) tensor.
+  int64_t offset(const Run& run, int e, int64_t channels) const { return (run.row * in.k + slot[e]) * channels; }
+
+  // hidden = activation(scale * z + shift), and its slope if kSlopes.
+  template <bool kSlopes>
+  void activate(const T* affine, Activation kind, const Matrix<T>& hidden, const Matrix<T>& slopes) const {
+    const Activator<T> activator(kind);
+    const int64_t channels = in.channels, stride = hidden.stride;
+    for (const Run& run : *this) {
+      for (int64_t c = 0; c < channels; c += kLanes<T>) {
+        const int64_t left = channels - c;
+        const Vec<T> scale = load(affine + c, left), center = load(run.center + c, left);
+        const Vec<T> shift = load(affine + channels + c, left);
+        T *values = hidden.row(0) + c, *derivatives = slopes.row(0) + c;
+        for (int e = run.begin, stop = run.end; e < stop; ++e) {
+          const auto result = activator(multiply_add(load(source[e] + c, left) + center, scale, shift));
+          store(values + e * stride, result.value);
+          if (kSlopes) store(derivatives + e * stride, result.slope);
+        }
+      }
+    }
+  }
+
+  const Edges<T> in;
+  const Buffer<T> zeros;
+  int count = 0, run_count = 0;
+  const T* source[kTileEdges];
+  int32_t point[kTileEdges], slot[kTileEdges];
+  Run runs[kTileEdges];
+};
+
+// Moves single-precision sums of (2, channels) into the running totals, before they grow long enough to lose digits.
+template <class T>
+void flush_sums(const Matrix<T>& sums, int64_t channels, double* totals) {
+  for (int which = 0; which < 2; ++which) {
+    T* from = sums.row(which);
+    for (int64_t c = 0; c < channels; ++c) totals[which * channels + c] += std::exchange(from[c], T());
+  }
+}
+
+template <class T>
+TOOTHOPS_INLINE void add_into(T* to, Vec<T> value, int64_t count = kLanes<T>) {
+  store(to, load(to, count) + value, count);
+}
+
+}  // namespace TOOTHOPS_ISA
+}  // namespace toothops

@@ -1,0 +1,247 @@
+// A thread transposes a tile of points, so that each lane is a point and no class count wastes lanes. The tile stays in
+// cache, and backward computes it again. Bound by the prototype products and the exponentials.
+#include "common/cloud_sums.h"
+#include "common/matrix.h"
+#include "common/simd_math.h"
+#include "common/value_checks.h"
+#include "mats_loss/mats_loss.h"
+
+namespace toothops {
+namespace {
+
+template <class T>
+class Tile {
+ public:
+  using V = Vec<T>;
+  static constexpr int kVectors = 2, kPoints = kVectors * kLanes<T>;
+
+  explicit Tile(const MatsInput<T>& input)
+      : in_(input),
+        softmax_is_shared_(input.features == input.logits && input.width == input.classes &&
+                           input.similarity == Similarity::softmax_features),
+        storage_((4 * input.classes + 2 * input.width) * kPoints, T()),
+        log_p_(storage_.data()),
+        p_(log_p_ + input.classes * kPoints),
+        phi_(p_ + input.classes * kPoints),
+        log_phi_(phi_ + input.classes * kPoints),
+        grad_features_(log_phi_ + input.classes * kPoints),
+        compared_(softmax_is_shared_ ? p_ : grad_features_ + input.width * kPoints) {}
+
+  // Evaluates `count` points from the batch's row `first`. Further lanes hold leftovers, and are not used.
+  void evaluate(int64_t first, int count) {
+    first_ = first, count_ = count;
+    transpose(in_.logits + first * in_.classes, in_.classes, count, in_.classes, log_p_, kPoints);
+    if (!softmax_is_shared_)
+      transpose(in_.features + first * in_.width, in_.width, count, in_.width, compared_, kPoints);
+    for (int at = 0; at < kPoints; at += kLanes<T>) {
+      softmax(log_p_ + at, p_ + at, in_.classes);
+      if (in_.similarity == Similarity::softmax_features && !softmax_is_shared_) {
+        softmax(compared_ + at, compared_ + at, in_.width);
+      }
+    }
+    multiply<T>({in_.prototypes, in_.width, 1}, compared_, kPoints, phi_, kPoints, in_.classes, in_.width, kPoints);
+    for (int v = 0; v < kVectors; ++v) finish(v);
+  }
+
+  // Adds to sums of shape (kClassShares + classes, lanes).
+  void add_to(T* sums) const {
+    for (int v = 0; v < kVectors; ++v) {
+      const int at = v * kLanes<T>;
+      const auto counted = lane_numbers<T>() + at < count_;
+      const auto add = [&](int64_t column, V value) {
+        store(sums + column * kLanes<T>, load(sums + column * kLanes<T>) + (counted ? value : V{}));
+      };
+      add(kEntropy, points_[v].entropy);
+      add(kSelfEntropy, points_[v].self_entropy);
+      add(kPseudoLabel, -points_[v].weight * points_[v].label_log_p);
+      for (int64_t k = 0; k < in_.classes; ++k) add(kClassShares + k, row(p_ + at, k));
+    }
+  }
+
+  void backward(const T* grad, T* grad_logits, T* grad_features) {
+    for (int v = 0; v < kVectors; ++v) logit_gradient(v, grad), cosine_gradient(v, grad[kSelfEntropy]);
+    transpose(log_p_, kPoints, in_.classes, count_, grad_logits + first_ * in_.classes, in_.classes);
+    multiply<T>({in_.prototypes, 1, in_.width}, log_phi_, kPoints, grad_features_, kPoints, in_.width, in_.classes,
+                kPoints);
+    for (int at = 0; at < kPoints; at += kLanes<T>) feature_gradient(at, points_[at / kLanes<T>].inverse_norm);
+    transpose(grad_features_, kPoints, in_.width, count_, grad_features + first_ * in_.width, in_.width);
+  }
+
+ private:
+  struct Points {
+    V inverse_norm, entropy, self_entropy, weight, label_log_p;
+    Ints<T> label;
+  };
+
+  static TOOTHOPS_INLINE V row(const T* column, int64_t k) { return load(column + k * kPoints); }
+  static TOOTHOPS_INLINE void set(T* column, int64_t k, V value) { store(column + k * kPoints, value); }
+
+  // `values` become log-probabilities, unless they are also `probabilities`.
+  static void softmax(T* values, T* probabilities, int64_t count) {
+    V most = row(values, 0), total{};
+    for (int64_t k = 1; k < count; ++k) most = greater(row(values, k), most);
+    for (int64_t k = 0; k < count; ++k) {
+      const V shifted = greater(splat<T>(kLeastShiftedLogit), row(values, k) - most), power = exponential(shifted);
+      set(values, k, shifted);
+      set(probabilities, k, power);
+      total += power;
+    }
+    const V share = 1 / total, log_total = logarithm(total);
+    for (int64_t k = 0; k < count; ++k) set(probabilities, k, row(probabilities, k) * share);
+    for (int64_t k = 0; k < count && values != probabilities; ++k) set(values, k, row(values, k) - log_total);
+  }
+
+  void finish(int v) {
+    const int at = v * kLanes<T>;
+    const int64_t classes = in_.classes;
+    T *const p = p_ + at, *const log_p = log_p_ + at, *const phi = phi_ + at, *const log_phi = log_phi_ + at;
+    V sq_norm{};
+    for (int64_t d = 0; d < in_.width; ++d)
+      sq_norm = multiply_add(row(compared_ + at, d), row(compared_ + at, d), sq_norm);
+    const V inverse_norm = 1 / greater(splat<T>(kLeastNorm), square_root(sq_norm));
+    if (in_.similarity == Similarity::softmax) {
+      for (int64_t k = 0; k < classes; ++k) set(log_phi, k, row(phi, k) * inverse_norm);
+      softmax(log_phi, phi, classes);
+    } else {
+      for (int64_t k = 0; k < classes; ++k) {
+        const V floored = greater(splat<T>(kLeastSimilarity), row(phi, k) * inverse_norm);
+        set(phi, k, floored);
+        set(log_phi, k, logarithm(floored));
+      }
+    }
+    const Ints<T> label = labels(at);
+    V entropy{}, self_entropy{}, weight{}, label_log_p{};
+    for (int64_t k = 0; k < classes; ++k) {
+      entropy = multiply_add(row(p, k), row(log_p, k), entropy);
+      self_entropy = multiply_add(row(phi, k), row(log_phi, k), self_entropy);
+      weight = label == Int<T>(k) ? row(phi, k) : weight;
+      label_log_p = label == Int<T>(k) ? row(log_p, k) : label_log_p;
+    }
+    points_[v] = {inverse_norm, -entropy, -self_entropy, weight, label_log_p, label};
+  }
+
+  Ints<T> labels(int at) const {
+    Ints<T> label = splat<Int<T>>(kPadding);
+    if (in_.labels) {
+      for (int lane = 0; lane < kLanes<T> && at + lane < count_; ++lane) {
+        const int64_t given = in_.labels[first_ + at + lane];
+        if (is_present("mats_loss: pseudo_labels", given, in_.classes)) label[lane] = given;
+      }
+      return label;
+    }
+    V most = splat(in_.threshold);
+    for (int64_t k = in_.classes - 1; k >= 0; --k) {
+      label = row(p_ + at, k) >= most ? splat<Int<T>>(k) : label;
+      most = greater(row(p_ + at, k), most);
+    }
+    return label;
+  }
+
+  // Into log_p_. Entropy gives -p (log p + H); the shares p (g - dot(p, g)); the pseudo-label weight * (p - one-hot).
+  void logit_gradient(int v, const T* grad) {
+    const Points points = points_[v];
+    T *const p = p_ + v * kLanes<T>, *const log_p = log_p_ + v * kLanes<T>;
+    const V pull = points.weight * grad[kPseudoLabel], of_entropy = splat(-grad[kEntropy]);
+    V common = multiply_add(of_entropy, points.entropy, pull);
+    for (int64_t k = 0; k < in_.classes; ++k) common -= row(p, k) * grad[kClassShares + k];
+    for (int64_t k = 0; k < in_.classes; ++k) {
+      const V smooth = row(p, k) * multiply_add(of_entropy, row(log_p, k), common + grad[kClassShares + k]);
+      set(log_p, k, smooth - (points.label == Int<T>(k) ? pull : V{}));
+    }
+  }
+
+  // Into log_phi_, already divided by the norm.
+  void cosine_gradient(int v, T grad) {
+    T *const phi = phi_ + v * kLanes<T>, *const log_phi = log_phi_ + v * kLanes<T>;
+    const V factor = -grad * points_[v].inverse_norm, self_entropy = points_[v].self_entropy;
+    for (int64_t k = 0; k < in_.classes; ++k) {
+      if (in_.similarity == Similarity::softmax) {
+        set(log_phi, k, factor * row(phi, k) * (row(log_phi, k) + self_entropy));
+      } else {
+        set(log_phi, k, row(phi, k) <= T(kLeastSimilarity) ? V{} : factor * (row(log_phi, k) + 1));
+      }
+    }
+  }
+
+  // Normalising removes the part along the vector. What is left is orthogonal to it, so a softmax before only scales.
+  void feature_gradient(int at, V inverse_norm) {
+    T *const grad = grad_features_ + at, *const compared = compared_ + at;
+    V along{};
+    for (int64_t d = 0; d < in_.width; ++d) along = multiply_add(row(grad, d), row(compared, d), along);
+    along = inverse_norm >= 1 / T(kLeastNorm) ? V{} : -along * inverse_norm * inverse_norm;
+    const bool through_softmax = in_.similarity == Similarity::softmax_features;
+    for (int64_t d = 0; d < in_.width; ++d) {
+      const V across = multiply_add(along, row(compared, d), row(grad, d));
+      set(grad, d, through_softmax ? across * row(compared, d) : across);
+    }
+  }
+
+  const MatsInput<T> in_;
+  const bool softmax_is_shared_;
+  Buffer<T> storage_;
+  T *const log_p_, *const p_, *const phi_, *const log_phi_;  // (classes, kPoints)
+  T *const grad_features_, *const compared_;                 // (width, kPoints)
+  Points points_[kVectors];
+  int64_t first_;
+  int count_;
+};
+
+constexpr int64_t kSpan = 512;  // points in a task, and in a single-precision partial sum
+
+// Calls body(tile, task, cloud, begin, counted_end, end) for spans of the batch's rows.
+template <class T, class Body>
+void for_spans(const MatsInput<T>& in, const Body& body) {
+  const int64_t spans = divide_up(in.point_count, kSpan);
+  parallel_workers(in.batch * spans, [&](TaskQueue& tasks) {
+    Tile<T> tile(in);
+    for (int64_t task; tasks.pop(task);) {
+      const int64_t cloud = task / spans, first = cloud * in.point_count, begin = task % spans * kSpan;
+      const int64_t length = checked_length("mats_loss: lengths", in.lengths, cloud, in.point_count);
+      const int64_t end = std::min(begin + kSpan, in.point_count);
+      body(tile, task, cloud, first + begin, first + std::clamp(length, begin, end), first + end);
+    }
+  });
+}
+
+}  // namespace
+
+template <class T>
+template <Isa>
+void MatsSums<T>::cpu() const {
+  const int64_t columns = kClassShares + input.classes, spans = divide_up(input.point_count, kSpan);
+  Buffer<T> span_sums(input.batch * spans * columns);
+  for_spans(input, [&](Tile<T>& tile, int64_t task, int64_t, int64_t begin, int64_t end, int64_t) {
+    Buffer<T> lanes(columns * kLanes<T>, T());
+    for (int64_t row = begin; row < end; row += tile.kPoints) {
+      tile.evaluate(row, std::min<int64_t>(tile.kPoints, end - row));
+      tile.add_to(lanes.data());
+    }
+    for (int64_t c = 0; c < columns; ++c) span_sums[task * columns + c] = lane_sum(load(&lanes[c * kLanes<T>]));
+  });
+  for (int64_t cloud = 0; cloud < input.batch; ++cloud) {
+    checked_length("mats_loss: lengths", input.lengths, cloud, input.point_count);  // clouds of no rows have no span
+    for (int64_t c = 0; c < columns; ++c) {
+      double total = 0;
+      for (int64_t span = 0; span < spans; ++span) total += span_sums[(cloud * spans + span) * columns + c];
+      sums[cloud * columns + c] = total;
+    }
+  }
+}
+
+template <class T>
+template <Isa>
+void MatsSumsBackward<T>::cpu() const {
+  for_spans(input, [&](Tile<T>& tile, int64_t, int64_t cloud, int64_t begin, int64_t counted_end, int64_t end) {
+    for (int64_t row = begin; row < counted_end; row += tile.kPoints) {
+      tile.evaluate(row, std::min<int64_t>(tile.kPoints, counted_end - row));
+      tile.backward(grad_sums + cloud * (kClassShares + input.classes), grad_logits, grad_features);
+    }
+    std::fill(grad_logits + counted_end * input.classes, grad_logits + end * input.classes, T());
+    std::fill(grad_features + counted_end * input.width, grad_features + end * input.width, T());
+  });
+}
+
+TOOTHOPS_INSTANTIATE_CPU(MatsSums);
+TOOTHOPS_INSTANTIATE_CPU(MatsSumsBackward);
+
+}  // namespace toothops

@@ -1,0 +1,111 @@
+"""Each layer splits its first linear into per-point products, so that no edge's input is ever built."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from toothops import reference
+from toothops.nn.fused_mlp import pool_edges, pool_rows, weight_of
+from toothops.ops.arguments import Arguments
+from toothops.ops.edge_mlp import project
+from toothops.ops.neighbors import search
+from toothops.reference.layers import ACTIVATIONS, Activation
+
+GLOBAL_POOL_ROW = 250  # points pooled together before the last max; rows are the kernels' unit of parallel work
+
+
+class EdgeConv(reference.EdgeConv):
+    """DGCNN's layer. Each edge's (neighbour - centre, centre) goes through linear, batch norm and activation per width.
+
+    `forward(features (B, N, C), index (B, N, k))` gives the max over each point's edges, `(B, N, widths[-1])`.
+    Slots of -1 count in neither the norm nor the max, and a point without edges gives zeros.
+    """
+
+    def __init__(self, in_channels: int, widths: Sequence[int], *, activation: Activation = "leaky_relu") -> None:
+        _check_configuration(Arguments("EdgeConv"), in_channels, 1, widths, activation)
+        super().__init__(in_channels, widths, activation=activation)
+
+    def forward(self, features: Tensor, index: Tensor) -> Tensor:
+        check = _check_call("EdgeConv", self)
+        check.floats("features", features, "BNC")
+        index = check.indices("index", index, "BNk")
+        features = check.promoted(features)
+        of_offset, of_center = weight_of(self, 0, features).split(self.in_channels, dim=1)
+        return pool_edges(self, project(features, of_offset), project(features, of_center - of_offset), index)
+
+
+class SetAbstraction(reference.SetAbstraction):
+    """A PointNet++ level: the MLP sees (point - centre, features) of the first `k` points within `radius` of a centre.
+
+    `forward(centers (B, Q, 3), points (B, N, 3), features (B, N, C) or None)` gives the max over each ball,
+    `(B, Q, widths[-1])`, and zeros for an empty one.
+    """
+
+    def __init__(
+        self, in_channels: int, widths: Sequence[int], radius: float, k: int, *, activation: Activation = "relu"
+    ) -> None:
+        check = Arguments("SetAbstraction")
+        _check_configuration(check, in_channels, 0, widths, activation)
+        radius, k = check.number("radius", radius), check.count("k", k, 1)
+        super().__init__(in_channels, widths, radius, k, activation=activation)
+
+    def forward(
+        self,
+        centers: Tensor,
+        points: Tensor,
+        features: Tensor | None = None,
+        *,
+        center_lengths: Tensor | None = None,
+        point_lengths: Tensor | None = None,
+    ) -> Tensor:
+        check = _check_call("SetAbstraction", self)
+        check.floats("centers", centers, "BQ3")
+        check.floats("points", points, "BN3")
+        features = points[..., :0] if features is None else features
+        check.floats("features", features, "BNC")
+        centers, points, features = check.promoted(centers), check.promoted(points), check.promoted(features)
+        lengths = check.per_cloud("center_lengths", center_lengths), check.per_cloud("point_lengths", point_lengths)
+        index, _ = search(centers.detach(), points.detach(), *lengths, self.k, radius=self.radius, by_index=True)
+        # Only differences matter, so a cloud far from the origin is first moved to its own centres.
+        used = (index[..., :1] >= 0).expand_as(centers)
+        origin = torch.where(used, centers.detach(), 0).sum(1, keepdim=True) / used.sum(1, keepdim=True).clamp(min=1)
+        weight = weight_of(self, 0, points)
+        source = project(torch.cat([points - origin, features], dim=2), weight)
+        return pool_edges(self, source, project(origin - centers, weight[:, :3]), index)
+
+
+class GlobalPool(reference.GlobalPool):
+    """Linear, batch norm, activation and the max over a cloud: `(B, N, C)` to `(B, width)`, with no `(B, N, width)`."""
+
+    def __init__(self, in_channels: int, width: int, *, activation: Activation = "leaky_relu") -> None:
+        _check_configuration(Arguments("GlobalPool"), in_channels, 1, [width], activation)
+        super().__init__(in_channels, width, activation=activation)
+
+    def forward(self, features: Tensor) -> Tensor:
+        check = _check_call("GlobalPool", self)
+        check.floats("features", features, "BNC")
+        batch, count, channels = features.shape
+        rows = (check.count("the number of points", count, 1) + GLOBAL_POOL_ROW - 1) // GLOBAL_POOL_ROW
+        padding = (0, rows * GLOBAL_POOL_ROW - count)
+        edges = torch.nn.functional.pad(check.promoted(features), (0, 0, *padding))
+        index = torch.nn.functional.pad(features.new_zeros((batch, count), dtype=torch.int64), padding, value=-1)
+        shape = (batch, rows, GLOBAL_POOL_ROW)
+        return pool_rows(self, edges.view(*shape, channels), index.view(shape)).max(1).values
+
+
+def _check_configuration(check: Arguments, in_channels: Any, least: int, widths: Any, activation: Any) -> None:
+    check.count("in_channels", in_channels, least)
+    if not isinstance(widths, Sequence):
+        raise TypeError(f"{check.op}: widths must be a sequence such as (64, 64), got {type(widths).__name__}")
+    check.count("the number of widths", len(widths), 1)
+    for width in widths:
+        check.count("each width", width, 1)
+    check.choice("activation", activation, ACTIVATIONS)
+
+
+def _check_call(op: str, layer: Any) -> Arguments:
+    check = Arguments(op, C=layer.in_channels)
+    check.floats("its weight", layer.linears[0].weight, "oi")
+    return check

@@ -1,0 +1,1 @@
+"""One module per op: its public function, shape rule and gradient."""

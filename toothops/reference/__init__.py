@@ -1,0 +1,22 @@
+"""Every op and layer again, in short plain PyTorch. This is the specification: slow, and it checks no arguments."""
+
+from toothops.reference.fps import farthest_point_sample
+from toothops.reference.gather import gather, interpolate
+from toothops.reference.layers import EdgeConv, GlobalPool, SetAbstraction
+from toothops.reference.mats_loss import mats_loss
+from toothops.reference.neighbors import ball_query, group_votes, knn, knn_graph, to_edge_index
+
+__all__ = [
+    "EdgeConv",
+    "GlobalPool",
+    "SetAbstraction",
+    "ball_query",
+    "farthest_point_sample",
+    "gather",
+    "group_votes",
+    "interpolate",
+    "knn",
+    "knn_graph",
+    "mats_loss",
+    "to_edge_index",
+]
