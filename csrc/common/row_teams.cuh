@@ -27,7 +27,9 @@ __device__ __forceinline__ bool in_range(int64_t entry, int64_t point_count) {
   return static_cast<uint64_t>(entry) + 1 <= static_cast<uint64_t>(point_count);
 }
 
-__device__ __forceinline__ void assert_index(bool valid) { device_assert(valid, "toothops: an index is out of range"); }
+__device__ __forceinline__ void assert_index(bool valid) {
+  device_assert(valid, "toothops: an index must be -1 or the number of a point");
+}
 
 __device__ __forceinline__ int checked_point(int64_t entry, int64_t point_count) {
   assert_index(in_range(entry, point_count));

@@ -105,7 +105,8 @@ struct PointTiling {
 
   __device__ int64_t length(int64_t cloud) const {
     const int64_t length = input.lengths ? input.lengths[cloud] : input.point_count;
-    device_assert(length >= 0 && length <= input.point_count, "mats_loss: a length is out of range");
+    device_assert(length >= 0 && length <= input.point_count,
+                  "mats_loss: lengths must lie between 0 and the number of points");
     return length;
   }
 };
@@ -186,7 +187,7 @@ struct PointTile {
     label = 1 / total >= in.threshold ? first_top : -1;
     if (in.labels) {
       const int64_t given = counted ? in.labels[point] : -1;
-      device_assert(given >= -1 && given < in.classes, "mats_loss: a pseudo-label is out of range");
+      device_assert(given >= -1 && given < in.classes, "mats_loss: pseudo_labels must be -1 or a class");
       label = given;
     }
   }
