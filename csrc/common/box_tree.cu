@@ -39,7 +39,8 @@ __device__ T largest_magnitude(const Point<T>& p) {
 
 // Of 32 evenly spread points, the finite one nearest the origin: floating point is finest there, so keys should be too.
 template <class T>
-__device__ Point<T> find_anchor(const Clouds<T>& clouds, int64_t cloud, uint32_t length) {
+__device__ Point<T> find_anchor(const Clouds<T>& clouds, int64_t cloud) {
+  const uint32_t length = clouds.length(cloud);
   Ranked<T> own = Ranked<T>::none();
   if (length > 0) {
     const uint32_t index = uint64_t{length} * (2 * lane_id() + 1) / (2 * kWarpSize);
@@ -65,19 +66,40 @@ __device__ uint64_t curve_key(const Point<T>& point, const Point<T>& anchor, int
   return static_cast<uint64_t>(exponent) << 3 * axis_bits | place;
 }
 
-// A warp owns 32 points that follow each other in the input.
-template <class T>
-__global__ void __launch_bounds__(kThreads) find_keys(Clouds<T> clouds, int tile_count, int axis_bits, uint64_t* keys) {
-  const int64_t tile = grid_thread() / kWarpSize, cloud = tile / tile_count;
+// Calls use(cloud, index, key) for each row of `rows`, on the curve of `clouds`. A warp owns 32 rows of one cloud.
+// A row that is not finite or lies past its length has the greatest key.
+template <class T, class Use>
+__device__ void with_key(const Clouds<T>& clouds, const Clouds<T>& rows, int axis_bits, Use use) {
+  const int64_t warp = grid_thread() / kWarpSize, cloud_warps = divide_up(rows.count, kWarpSize);
+  const int64_t cloud = warp / cloud_warps;
   if (cloud >= clouds.batch) return;
-  const uint32_t length = clouds.length(cloud), index = tile % tile_count * kWarpSize + lane_id();
-  const Point<T> anchor = find_anchor(clouds, cloud, length);
+  const uint32_t index = warp % cloud_warps * kWarpSize + lane_id();
+  const Point<T> anchor = find_anchor(clouds, cloud);
   uint64_t key = ~uint64_t{0} >> (64 - kExponentBits<T> - 3 * axis_bits);
-  if (index < length) {
-    const Point<T> point = Point<T>::at(clouds.row(cloud, index));
+  if (index < rows.length(cloud)) {
+    const Point<T> point = Point<T>::at(rows.row(cloud, index));
     if (point.finite()) key = curve_key(point, anchor, axis_bits);
   }
-  if (index < clouds.count) keys[cloud * clouds.count + index] = key;
+  if (index < rows.count) use(cloud, index, key);
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) find_keys(Clouds<T> clouds, int axis_bits, uint64_t* keys) {
+  with_key(clouds, clouds, axis_bits,
+           [&](int64_t cloud, uint32_t index, uint64_t key) { keys[cloud * clouds.count + index] = key; });
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    bisect_keys(BoxTree<T> tree, Clouds<T> clouds, Clouds<T> queries, uint32_t* homes) {
+  with_key(clouds, queries, tree.axis_bits, [&](int64_t cloud, uint32_t index, uint64_t key) {
+    uint32_t low = 0;
+    for (uint32_t high = tree.tile_count; high - low > 1;) {
+      const uint32_t middle = (low + high) / 2;
+      (tree.keys[cloud * clouds.count + middle * kWarpSize] < key ? low : high) = middle;
+    }
+    homes[cloud * queries.count + index] = low;
+  });
 }
 
 template <class T>
@@ -126,14 +148,15 @@ BoxTree<T> build_box_tree(const Clouds<T>& clouds, const CudaContext& context) {
   tree.boxes = context.scratch<Box<T>>(clouds.batch * tree.box_count);
 
   // Each 8 bits cost a pass of the sort. A small cloud needs few cells, and loses little if they are too coarse.
-  const int key_bits = std::clamp(setting("curve_bits", clouds.count <= 65536 ? 40 : 64), 16, 64);
-  const int axis_bits = (key_bits - kExponentBits<T>) / 3;
+  const int key_bits = std::clamp(setting("curve_bits", clouds.count <= 16384 ? 40 : 64), 16, 64);
+  tree.axis_bits = (key_bits - kExponentBits<T>) / 3;
   const auto blocks = [&](int level) -> unsigned { return divide_up(clouds.batch * tree.level_size(level), kWarps); };
 
   uint64_t* keys = context.scratch<uint64_t>(clouds.batch * clouds.count);
-  launch(find_keys<T>, blocks(0), kThreads, 0, context, clouds, tree.tile_count, axis_bits, keys);
-  const uint32_t* order = radix_sort(keys, clouds.batch, clouds.count, kExponentBits<T> + 3 * axis_bits, context).order;
-  launch(fill_tiles<T>, blocks(0), kThreads, 0, context, clouds, order, tree);
+  launch(find_keys<T>, blocks(0), kThreads, 0, context, clouds, tree.axis_bits, keys);
+  const auto sorted = radix_sort(keys, clouds.batch, clouds.count, kExponentBits<T> + 3 * tree.axis_bits, context);
+  tree.keys = sorted.keys;
+  launch(fill_tiles<T>, blocks(0), kThreads, 0, context, clouds, sorted.order, tree);
   for (int level = 1, children_start = 0; level <= tree.top_level; ++level) {
     launch(fill_level<T>, blocks(level), kThreads, 0, context, tree, clouds.batch, level, children_start);
     children_start += tree.level_size(level - 1);
@@ -141,6 +164,19 @@ BoxTree<T> build_box_tree(const Clouds<T>& clouds, const CudaContext& context) {
   return tree;
 }
 
+template <class T>
+const uint32_t* find_home_tiles(const BoxTree<T>& tree, const Clouds<T>& clouds, const Clouds<T>& queries,
+                                const CudaContext& context) {
+  uint32_t* homes = context.scratch<uint32_t>(queries.batch * queries.count);
+  const unsigned blocks = divide_up(queries.batch * divide_up(queries.count, kWarpSize), kWarps);
+  launch(bisect_keys<T>, blocks, kThreads, 0, context, tree, clouds, queries, homes);
+  return homes;
+}
+
+template const uint32_t* find_home_tiles(const BoxTree<float>&, const Clouds<float>&, const Clouds<float>&,
+                                         const CudaContext&);
+template const uint32_t* find_home_tiles(const BoxTree<double>&, const Clouds<double>&, const Clouds<double>&,
+                                         const CudaContext&);
 template BoxTree<float> build_box_tree(const Clouds<float>&, const CudaContext&);
 template BoxTree<double> build_box_tree(const Clouds<double>&, const CudaContext&);
 

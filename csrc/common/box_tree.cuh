@@ -45,6 +45,8 @@ template <class T>
 struct BoxTree {
   TilePoint<T>* points;  // (batch, tile_count, 32)
   Box<T>* boxes;         // (batch, box_count): level 0, which has a box a tile, then level 1, and so on
+  const uint64_t* keys;  // (batch, count): the points' places on the curve, ascending
+  int axis_bits;         // of a key
   int tile_count, box_count;
   int top_level;  // the first with at most 32 boxes
 
@@ -56,5 +58,10 @@ struct BoxTree {
 // The clouds have 3 channels and a count of at least 1.
 template <class T>
 BoxTree<T> build_box_tree(const Clouds<T>& clouds, const CudaContext& context);
+
+// (batch, queries.count): for each query, the tile of `tree`, built from `clouds`, at the query's place on the curve.
+template <class T>
+const uint32_t* find_home_tiles(const BoxTree<T>& tree, const Clouds<T>& clouds, const Clouds<T>& queries,
+                                const CudaContext& context);
 
 }  // namespace toothops::gpu

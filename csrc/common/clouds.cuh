@@ -15,7 +15,7 @@ struct Clouds {
   __device__ uint32_t length(int64_t cloud) const {
     const int64_t value = lengths ? lengths[cloud] : count;
     const bool in_range = value >= 0 && value <= count;
-    device_assert(in_range, "a length is below 0 or above the number of points");
+    device_assert(in_range, "toothops: lengths must lie between 0 and the number of points");
     return in_range ? value : 0;
   }
 

@@ -27,7 +27,7 @@ struct Stage {
   __device__ void fill(const Clouds<T>& clouds, int64_t cloud, uint32_t length, uint32_t first, int64_t first_channel) {
     const int channel = threadIdx.x % kChannels;
     if (first_channel + channel >= clouds.channels) return;
-#pragma unroll
+#pragma unroll 4
     for (int step = 0; step < Rows; step += kThreads / kChannels) {
       const uint32_t row = step + threadIdx.x / kChannels;
       fours[channel][row / kSide].values[row % kSide] =
@@ -61,7 +61,7 @@ __device__ void sum_tile(const NeighborSearch<T>& search, int64_t cloud, uint32_
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, sizeof(T) == 4 ? 2 : 1)
     search_tiles(ListMemory<T> memory, NeighborSearch<T> search, Overflow only) {
   const int64_t tasks_per_cloud = divide_up(search.query_count, kQueries);
   for (int64_t task = blockIdx.x; task < search.batch * tasks_per_cloud; task += gridDim.x) {
