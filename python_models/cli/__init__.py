@@ -6,6 +6,7 @@ from python_models.cli.demo import demo
 from python_models.cli.evaluate import evaluate
 from python_models.cli.info import info
 from python_models.cli.learn import adapt, train_semantic
+from python_models.cli.profile import profile
 from python_models.cli.segment import segment
 
 app = typer.Typer(
@@ -18,7 +19,7 @@ app = typer.Typer(
 train = typer.Typer(help="Train a network on labelled scans.", no_args_is_help=True, rich_markup_mode=None)
 train.command("semantic")(train_semantic)
 app.add_typer(train, name="train")
-for command in (demo, segment, adapt, evaluate, info):
+for command in (demo, segment, adapt, evaluate, profile, info):
     app.command()(command)
 
 

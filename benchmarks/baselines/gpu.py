@@ -1,0 +1,7 @@
+"""Peers that need a GPU."""
+
+from benchmarks.cases import Contender
+
+KNN: list[Contender] = []
+BALL: list[Contender] = []
+FPS: list[Contender] = []
