@@ -28,6 +28,9 @@ const void* Call::read_bytes(const Tensor& tensor, Shape shape) {
   STD_TORCH_CHECK(std::equal(sizes.begin(), sizes.end(), shape.begin(), shape.end()),
                   "toothops: an argument has the wrong shape");
   STD_TORCH_CHECK(tensor.device() == anchor_.device(), "toothops: the arguments are on different devices");
+  // Torch gives an empty tensor a null address, which to a kernel would mean that the argument is absent.
+  alignas(16) static const char nothing[16] = {};
+  if (tensor.numel() == 0) return nothing;
   if (tensor.is_contiguous()) return tensor.const_data_ptr();
   return kept_.emplace_back(torch::stable::contiguous(tensor)).const_data_ptr();
 }

@@ -108,6 +108,13 @@ def test_set_abstraction_equals_the_reference(device, channels, widths, offset):
     check(*layers, centers, points, *features, point_lengths=torch.tensor([90, 70]))
 
 
+def test_set_abstraction_without_centres_gives_zero_gradients(device):
+    points = torch.randn(2, 30, 3, device=device, requires_grad=True)
+    layer = toothops.nn.SetAbstraction(0, (4, 4), 1.0, 3).to(device)
+    layer(points[:, :0], points).sum().backward()
+    assert not any(leaf.grad.any() for leaf in [points, *layer.parameters()])
+
+
 @each_variant()
 @pytest.mark.parametrize("activation", ["relu", "mish"])
 @pytest.mark.parametrize("training", [True, False])

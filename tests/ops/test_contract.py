@@ -10,7 +10,7 @@ from tests.variants import EMULATED, native_only
 
 
 class Call(torch.nn.Module):
-    """An op as a module of (points (B, N, 3), features (B, N, 6))."""
+    """An op as a module of (points (B, N, 3), features (B, N, 8))."""
 
     def __init__(self, function, layer=None):
         super().__init__()
@@ -21,7 +21,7 @@ class Call(torch.nn.Module):
 
 
 def loss(points, features):
-    return toothops.mats_loss(features, points, features.new_ones(6, 3).tril(), features.new_ones(6) / 6, threshold=0)
+    return toothops.mats_loss(features, points, features.new_ones(8, 3).tril(), features.new_ones(8) / 8, threshold=0)
 
 
 CALLS = {
@@ -34,12 +34,12 @@ CALLS = {
     "mats_loss": lambda: Call(lambda p, f: loss(p, f)[1:4]),
     "EdgeConv": lambda: Call(
         lambda layer, p, f: layer(f, toothops.knn_graph(p, 3).index),
-        toothops.nn.EdgeConv(6, (4, 5, 3), activation="mish"),
+        toothops.nn.EdgeConv(8, (4, 5, 3), activation="mish"),
     ),
     "SetAbstraction": lambda: Call(
-        lambda layer, p, f: layer(p[:, :5], p, f), toothops.nn.SetAbstraction(6, (4,), 2.0, 3)
+        lambda layer, p, f: layer(p[:, :5], p, f), toothops.nn.SetAbstraction(8, (4,), 2.0, 3)
     ),
-    "GlobalPool": lambda: Call(lambda layer, p, f: layer(f), toothops.nn.GlobalPool(6, 4)),
+    "GlobalPool": lambda: Call(lambda layer, p, f: layer(f), toothops.nn.GlobalPool(8, 4)),
 }
 
 
@@ -49,7 +49,7 @@ def call(request, device):
 
 
 def make_inputs(device, count=9, dtype=torch.float32):
-    return [torch.randn(2, count, width, dtype=dtype, device=device, requires_grad=True) for width in (3, 6)]
+    return [torch.randn(2, count, width, dtype=dtype, device=device, requires_grad=True) for width in (3, 8)]
 
 
 def outputs_and_gradients(call, inputs):
@@ -65,6 +65,12 @@ def test_strides_do_not_matter_and_inputs_stay_unchanged(call, device):
     transposed = inputs[1].transpose(1, 2).contiguous().transpose(1, 2)
     assert_close(outputs_and_gradients(call, [sliced, transposed]), outputs_and_gradients(call, inputs))
     assert_close(inputs, before, rtol=0, atol=0)
+
+
+def test_alignment_does_not_matter(call, device):
+    inputs = make_inputs(device)
+    shifted = [torch.cat([value.new_zeros(1), value.flatten()])[1:].view_as(value) for value in inputs]
+    assert_close(outputs_and_gradients(call, shifted), outputs_and_gradients(call, inputs))
 
 
 def test_the_deterministic_switch_gives_equal_bits(call, device, monkeypatch):
