@@ -9,7 +9,7 @@ export TORCH_CUDA_ARCH_LIST ?= $(or $(DETECTED_GPUS),8.6)
 .PHONY: demo test test-slow lint format build bench report gpu-check
 
 demo: build
-	$(BIN)/toothops demo -o demo --overwrite
+	$(BIN)/toothops demo -o demo
 
 test: build
 	$(BIN)/pytest
