@@ -1,13 +1,12 @@
 """`toothops train semantic` and `toothops adapt`."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
 
 from python_models.cli import options
 from python_models.cli.terminal import terminal
-from python_models.training.schedule import ADAPT_SCHEDULE, SOURCE_SCHEDULE
+from python_models.training.schedule import ADAPT_SCHEDULE, SOURCE_SCHEDULE, Schedule
 
 _INTERRUPTED = "Interrupted. The same command with --resume continues from the last checkpoint."
 
@@ -24,6 +23,8 @@ def train_semantic(
     seed: options.Seed = 0,
     units: options.Units = None,
     device: options.Device = None,
+    mixed_precision: options.MixedPrecision = False,
+    cuda_graph: options.CudaGraph = False,
     resume: options.Resume = False,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -35,7 +36,9 @@ def train_semantic(
             data,
             output,
             models.SemanticConfig(preset, points),
-            replace(SOURCE_SCHEDULE, epochs=epochs, learning_rate=learning_rate, batch_size=batch_size, seed=seed),
+            Schedule(
+                epochs, learning_rate, SOURCE_SCHEDULE.weight_decay, batch_size, seed, mixed_precision, cuda_graph
+            ),
             validation_share=validation,
             units=units,
             resume=resume,
@@ -57,6 +60,8 @@ def adapt(
     seed: options.Seed = 0,
     units: options.Units = None,
     device: options.Device = None,
+    mixed_precision: options.MixedPrecision = False,
+    cuda_graph: options.CudaGraph = False,
     resume: options.Resume = False,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -68,7 +73,7 @@ def adapt(
             data,
             output,
             models.load_model(model, device),
-            replace(ADAPT_SCHEDULE, epochs=epochs, learning_rate=learning_rate, batch_size=batch_size, seed=seed),
+            Schedule(epochs, learning_rate, ADAPT_SCHEDULE.weight_decay, batch_size, seed, mixed_precision, cuda_graph),
             units=units,
             resume=resume,
             overwrite=overwrite,

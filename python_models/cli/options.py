@@ -15,4 +15,6 @@ Resume = Annotated[bool, typer.Option("--resume", help="Continue the unfinished 
 Epochs = Annotated[int, typer.Option(help="Passes over the scans.")]
 LearningRate = Annotated[float, typer.Option(help="AdamW's peak rate.")]
 BatchSize = Annotated[int, typer.Option(help="Scans in each step.")]
+MixedPrecision = Annotated[bool, typer.Option("--mixed-precision", help="Run the dense layers in bfloat16.")]
+CudaGraph = Annotated[bool, typer.Option("--cuda-graph", help="Replay steps as CUDA graphs. Not yet run on a GPU.")]
 Seed = Annotated[int, typer.Option(help="Seed of every random choice.")]

@@ -49,8 +49,9 @@ class MatsAdapter(nn.Module):
         self.network = network
         self.config = config or MatsConfig()
         prototypes = source.logit_prototypes if self.config.layer == "logits" else source.feature_prototypes
-        self.register_buffer("prototypes", (prototypes / self.config.temperature).softmax(0))
-        self.register_buffer("priors", source.priors.clone())
+        device = next(network.parameters()).device
+        self.register_buffer("prototypes", (prototypes / self.config.temperature).softmax(0).to(device))
+        self.register_buffer("priors", source.priors.to(device, copy=True))
         self.train()
 
     def train(self, mode: bool = True) -> Self:

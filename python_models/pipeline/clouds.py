@@ -7,8 +7,9 @@ import torch
 
 import toothops
 from python_models.semantic import SemanticConfig
+from python_models.semantic.network import NORMAL, POSITION
 from toothops.mesh import Mesh
-from toothops.mesh.features import NORMAL, POSITION, corner_features, curvature_features
+from toothops.mesh.features import corner_features, curvature_features
 from toothops.mesh.sample import Surface
 
 _POOL_FACTOR = 2.5

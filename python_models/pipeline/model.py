@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
+import toothops
 from python_models.mats import SourceStatistics
 from python_models.semantic import SemanticConfig, SemanticNetwork, build_network
 from toothops.fdi import CLASS_COUNT, JAWS
@@ -46,11 +47,12 @@ class Model:
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device; by default CUDA where present."""
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
     present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     if str(name) not in present and f"{name}:0" not in present:
         raise ValueError(f"device {str(name)!r} is not present; this machine has {', '.join(present)}")
+    if str(name) != "cpu" and not toothops.build_info()["cuda_architectures"]:
+        raise ValueError("this toothops was built without CUDA kernels; reinstall it with nvcc, or use --device cpu")
     return torch.device(name)
 
 

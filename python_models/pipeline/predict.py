@@ -26,8 +26,7 @@ def jaw_labels(jaw: fdi.Jaw) -> fdi.Labels:
 @torch.no_grad()
 def cloud_logits(network: SemanticNetwork, cloud: Cloud, jaw: fdi.Jaw | None) -> torch.Tensor:
     """(N, 33), on the CPU."""
-    device = next(network.parameters()).device
-    return network(cloud.features[None].to(device), jaw_input([jaw]).to(device)).logits[0].cpu()
+    return network.run(cloud.features[None], jaw_input([jaw])).logits[0].cpu()
 
 
 def face_probabilities(

@@ -8,17 +8,19 @@ from itertools import pairwise
 
 import torch
 from torch import nn
+from torch.nn.functional import layer_norm, scaled_dot_product_attention
 from torch.nn.utils import parametrize
 
 from python_models.semantic.backend import KERNELS, Backend
-from python_models.semantic.network import PointOutput, SemanticNetwork, pointwise
+from python_models.semantic.network import FEATURE_COUNT, POSITION, PointOutput, SemanticNetwork, pointwise
 from toothops.fdi import JAWS
-from toothops.mesh.features import FEATURE_COUNT, POSITION
 
 _WIDTHS = (32, 64, 96, 128)
 _NEIGHBORS = (10, 12, 12, 12)
 _ENCODER_DEPTHS = (1, 2, 2, 1)
 _ATTENTION_DEPTH = 2
+_HEADS = 4
+_BRANCH_SCALE = 0.25
 _LEVEL_RATIO = 4
 _SHARED_CLASSES = 17
 _ARCH_MM = 20.0
@@ -59,6 +61,25 @@ class EdgeBlock(nn.Module):
         return (x + self.mix(self.edges(torch.cat([position, x], -1), index))).relu_()
 
 
+class AttentionBlock(nn.Module):
+    """A transformer layer. Normalised queries and keys and damped branches keep it stable at the EdgeConvs' rate."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width, bias=False))
+        self.merge = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        queries, keys, values = self.project(x).unflatten(-1, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+        queries, keys = (layer_norm(part, part.shape[-1:]) for part in (queries, keys))
+        attended = scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
+        x = x + _BRANCH_SCALE * self.merge(attended)
+        return x + _BRANCH_SCALE * self.mlp(x)
+
+
 class CompactNetwork(SemanticNetwork):
     feature_scale: torch.Tensor
 
@@ -73,13 +94,7 @@ class CompactNetwork(SemanticNetwork):
             {f"{level}_{i}": EdgeBlock(level, backend) for level, n in enumerate(_ENCODER_DEPTHS) for i in range(n)}
         )
         self.place = nn.Sequential(nn.Linear(3, top), nn.GELU(), nn.Linear(top, top))
-        self.attention = nn.Sequential(
-            *(
-                nn.TransformerEncoderLayer(top, 4, 2 * top, dropout=0.0, batch_first=True, norm_first=True)
-                for _ in range(_ATTENTION_DEPTH)
-            )
-        )
-        self.pool = backend.global_pool(top, top, activation="relu")
+        self.attention = nn.Sequential(*(AttentionBlock(top) for _ in range(_ATTENTION_DEPTH)), nn.LayerNorm(top))
         self.jaw_head = nn.Linear(top, len(JAWS))
         self.narrow = nn.ModuleList(pointwise(wide, narrow) for narrow, wide in pairwise(_WIDTHS))
         self.decoder = nn.ModuleList(EdgeBlock(level, backend) for level in range(len(_WIDTHS) - 1))
@@ -104,7 +119,7 @@ class CompactNetwork(SemanticNetwork):
             skips.append(x)
 
         x = self.attention(x + self.place(positions[-1]))
-        jaw_logits = self.jaw_head(self.pool(x))
+        jaw_logits = self.jaw_head(x.mean(1))
         for level in reversed(range(len(self.decoder))):
             coarser = ops.knn(positions[level], positions[level + 1], 3)
             x = skips[level] + ops.interpolate(self.narrow[level](x), coarser)

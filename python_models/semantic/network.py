@@ -9,6 +9,11 @@ from torch import nn
 from python_models.semantic.backend import Backend
 from toothops.fdi import JAWS, Jaw
 
+# The layout of `toothops.mesh.features`, which networks do not import: it brings the file readers with it.
+FEATURE_COUNT = 15
+POSITION = slice(0, 3)
+NORMAL = slice(12, 15)
+
 
 class PointOutput(NamedTuple):
     """`features` (B, N, D), the input of the classifier, and `logits` (B, N, 33)."""
@@ -23,6 +28,11 @@ class SemanticNetwork(nn.Module):
     def __init__(self, backend: Backend) -> None:
         super().__init__()
         self.backend = backend
+
+    def run(self, features: torch.Tensor, jaw: torch.Tensor) -> PointOutput:
+        """The forward pass on inputs from any device."""
+        device = next(self.parameters()).device
+        return self(features.to(device), jaw.to(device))
 
 
 class PointNorm(nn.BatchNorm1d):

@@ -4,9 +4,8 @@ import torch
 from torch import nn
 
 from python_models.semantic.backend import KERNELS, Backend
-from python_models.semantic.network import PointNorm, PointOutput, SemanticNetwork, pointwise
+from python_models.semantic.network import FEATURE_COUNT, PointNorm, PointOutput, SemanticNetwork, pointwise
 from toothops.fdi import CLASS_COUNT, JAWS
-from toothops.mesh.features import FEATURE_COUNT
 
 _NEIGHBORS = 25
 _DROPOUT = 0.4
@@ -30,7 +29,8 @@ class InputTransform(nn.Module):
 
     def forward(self, features: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
         summary = self.mlp(self.pool(self.edges(features, index)))
-        return features @ self.matrix(summary).view(-1, FEATURE_COUNT, FEATURE_COUNT)
+        with torch.autocast(features.device.type, enabled=False):  # bfloat16 would move positions by 0.1 mm.
+            return features @ self.matrix(summary.to(features.dtype)).view(-1, FEATURE_COUNT, FEATURE_COUNT)
 
 
 class PaperNetwork(SemanticNetwork):

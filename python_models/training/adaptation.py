@@ -18,7 +18,7 @@ from python_models.pipeline.units import check_units
 from python_models.semantic import SemanticConfig, jaw_input
 from python_models.training.checkpoint import Checkpoint, claim_folder, digest_of
 from python_models.training.loop import fit
-from python_models.training.scans import PosedScan, pose_scans, sample_batch, stacked_features
+from python_models.training.scans import PosedScan, pose_scans, sample_batch
 from python_models.training.schedule import ADAPT_SCHEDULE, Schedule
 from toothops.mesh import ScanError, find_scans, named_jaw, read_mesh
 from toothops.mesh.scan import AnyPath
@@ -45,7 +45,7 @@ def adapt(
     scans = pose_scans(paths, partial(_place, model=source, units=units), reporter)
 
     network = copy.deepcopy(source.network)
-    adapter = MatsAdapter(network, source.source, mats).to(next(network.parameters()).device)
+    adapter = MatsAdapter(network, source.source, mats)
     settings = {"run": "adapt", "method": "mats", **asdict(schedule), **asdict(mats)}
     identity = {
         "scans": digest_of([scan.path for scan in scans]),
@@ -73,11 +73,12 @@ class AdaptationTask:
     def prepare(self, step: int, steps: int) -> None:
         self.module.train()
 
-    def losses(self, scans: np.ndarray, rng: np.random.Generator) -> dict[str, torch.Tensor]:
+    def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
         batch = [self.scans[index] for index in scans]
         clouds = sample_batch([scan.pose.apply(read_mesh(scan.path)) for scan in batch], self.config, rng)
-        features = stacked_features(clouds, self.module)
-        jaws = jaw_input([scan.jaw for scan in batch]).to(features.device)
+        return torch.stack([cloud.features for cloud in clouds]), jaw_input([scan.jaw for scan in batch])
+
+    def losses(self, features: torch.Tensor, jaws: torch.Tensor) -> dict[str, torch.Tensor]:
         return self.module(features, jaws, groups=jaws.argmax(1))._asdict()
 
     def remark(self, epoch: int, epochs: int) -> str:

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Mapping
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -11,8 +11,8 @@ import torch
 from python_models.pipeline.report import Reporter
 from python_models.training.checkpoint import Checkpoint
 from python_models.training.schedule import Schedule
+from python_models.training.step import Losses, TrainingStep
 
-_MAX_GRADIENT_NORM = 1.0
 _CHECKPOINT_SECONDS = 60
 
 
@@ -28,24 +28,30 @@ class Task(Protocol):
     def prepare(self, step: int, steps: int) -> None:
         """Put the module in the mode for this step."""
 
-    def losses(self, scans: np.ndarray, rng: np.random.Generator) -> Mapping[str, torch.Tensor]:
-        """Named scalars for one batch; "total" is minimised."""
+    def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
+        """The tensors for one step on these scans, made on the host."""
+
+    @property
+    def losses(self) -> Callable[..., Losses]:
+        """Named scalars from a batch on the device; "total" is minimised."""
 
     def remark(self, epoch: int, epochs: int) -> str:
         """Text to add to the line that ends an epoch."""
 
 
-def fit(task: Task, schedule: Schedule, checkpoint: Checkpoint | None, reporter: Reporter) -> None:
+def fit(task: Task, schedule: Schedule, checkpoint: Checkpoint, reporter: Reporter) -> None:
     """Train `task.module` in place. Every step draws its randomness from the seed and its own number alone."""
-    parameters = [parameter for parameter in task.module.parameters() if parameter.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [parameter for parameter in parameters if parameter.ndim > 1]},
-        {"params": [parameter for parameter in parameters if parameter.ndim <= 1], "weight_decay": 0.0},
-    ]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True)
+    take_step = TrainingStep(
+        task.module,
+        task.losses,
+        schedule.weight_decay,
+        mixed_precision=schedule.mixed_precision,
+        cuda_graph=schedule.cuda_graph,
+    )
+    optimizer = take_step.optimizer
     batches = math.ceil(len(task) / schedule.batch_size)
     steps = schedule.epochs * batches
-    start = checkpoint.restore(task.module, optimizer) if checkpoint else 0
+    start = checkpoint.restore(task.module, optimizer)
     if start > steps:
         raise ValueError(f"the checkpoint is already in epoch {math.ceil(start / batches)}; ask for at least that many")
 
@@ -55,23 +61,17 @@ def fit(task: Task, schedule: Schedule, checkpoint: Checkpoint | None, reporter:
         epoch, batch = divmod(step, batches)
         order = np.random.default_rng([schedule.seed, 0, epoch]).permutation(len(task))
         rng = np.random.default_rng([schedule.seed, 1, step])
-        for group in optimizer.param_groups:
-            group["lr"] = schedule.rate(step, steps)
         task.prepare(step, steps)
         torch.manual_seed(rng.integers(2**63))
-        losses = task.losses(order[batch * schedule.batch_size :][: schedule.batch_size], rng)
-        optimizer.zero_grad()
-        losses["total"].backward()
-        torch.nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM)
-        optimizer.step()
-        history.append(torch.stack([loss.detach() for loss in losses.values()]))
+        tensors = task.batch(order[batch * schedule.batch_size :][: schedule.batch_size], rng)
+        losses = take_step(schedule.rate(step, steps), *(tensor.to(take_step.device) for tensor in tensors))
+        history.append(torch.stack(list(losses.values())))
 
         epoch_ends = batch == batches - 1
         if epoch_ends or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-            if not all(parameter.isfinite().all() for parameter in parameters):
+            if not all(parameter.isfinite().all() for parameter in take_step.parameters):
                 raise ValueError(f"training diverged in epoch {epoch + 1}; start again with a lower learning rate")
-            if checkpoint:
-                checkpoint.save(task.module, optimizer, step + 1)
+            checkpoint.save(task.module, optimizer, step + 1)
             saved_at = time.monotonic()
         reporter.progress("Training", step + 1, steps)
         if epoch_ends:

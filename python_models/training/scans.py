@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from python_models.pipeline.clouds import Cloud, Region
 from python_models.pipeline.pose import Pose
@@ -42,11 +41,6 @@ def sample_batch(meshes: Sequence[Mesh], config: SemanticConfig, rng: np.random.
     regions = [Region(mesh, config) for mesh in meshes]
     count = sum(region.point_count for region in regions) // len(regions)
     return [region.sample(rng, count) for region in regions]
-
-
-def stacked_features(clouds: Sequence[Cloud], module: torch.nn.Module) -> torch.Tensor:
-    """The clouds as one batch, on the module's device."""
-    return torch.stack([cloud.features for cloud in clouds]).to(next(module.parameters()).device)
 
 
 def patient_of(path: Path) -> str:

@@ -9,13 +9,18 @@ _DECAY_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Schedule:
-    """The rate warms up, holds, and falls linearly to zero over the second half of the run."""
+    """The rate warms up, holds, and falls linearly to zero over the second half of the run.
+
+    `mixed_precision` and `cuda_graph` are those of `TrainingStep`.
+    """
 
     epochs: int
     learning_rate: float
     weight_decay: float
     batch_size: int = 2
     seed: int = 0
+    mixed_precision: bool = False
+    cuda_graph: bool = False
 
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size", "learning_rate"):
@@ -29,5 +34,5 @@ class Schedule:
         return self.learning_rate * min(warm_up, 1, (1 - step / steps) / _DECAY_SHARE)
 
 
-SOURCE_SCHEDULE = Schedule(epochs=120, learning_rate=3e-3, weight_decay=0.05)
+SOURCE_SCHEDULE = Schedule(epochs=160, learning_rate=2e-3, weight_decay=0.05)
 ADAPT_SCHEDULE = Schedule(epochs=10, learning_rate=1e-5, weight_decay=1e-3)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn.functional import nll_loss
 
 from python_models.mats import SourceStatistics, freeze_norms, measure_source
 from python_models.pipeline.model import Model, choose_device, save_model
@@ -19,7 +18,8 @@ from python_models.semantic import SemanticConfig, SemanticNetwork, build_networ
 from python_models.training.augment import LabelledJaw, augment
 from python_models.training.checkpoint import Checkpoint, claim_folder, digest_of
 from python_models.training.loop import fit
-from python_models.training.scans import PosedScan, pose_scans, sample_batch, split_by_patient, stacked_features
+from python_models.training.losses import segmentation_losses
+from python_models.training.scans import PosedScan, pose_scans, sample_batch, split_by_patient
 from python_models.training.schedule import SOURCE_SCHEDULE, Schedule
 from toothops import fdi
 from toothops.mesh import ScanError, find_scans, read_labelled
@@ -72,23 +72,6 @@ def train_semantic(
     return model
 
 
-def segmentation_losses(logits: torch.Tensor, classes: torch.Tensor) -> dict[str, torch.Tensor]:
-    """Cross-entropy, plus soft Dice over the teeth present, which counts a small tooth as much as a large one."""
-    log_probabilities = logits.log_softmax(-1)
-    known = classes != fdi.UNKNOWN
-    summed = nll_loss(log_probabilities.flatten(0, 1), classes.flatten(), ignore_index=fdi.UNKNOWN, reduction="sum")
-    cross_entropy = summed / known.sum().clamp_min(1)
-
-    probabilities, slots = log_probabilities.exp(), classes.clamp_min(0)
-    per_class = logits.new_zeros(len(logits), logits.shape[-1])
-    overlap = per_class.scatter_add(1, slots, probabilities.gather(-1, slots[..., None])[..., 0])[:, 1:]
-    true_size = per_class.scatter_add(1, slots, known.to(logits.dtype))[:, 1:]
-    predicted_size = (known[:, None].to(logits.dtype) @ probabilities)[:, 0, 1:]
-    misses = 1 - 2 * overlap / (true_size + predicted_size).clamp_min(1)
-    dice = (misses * (true_size > 0)).sum() / (true_size > 0).sum().clamp_min(1)
-    return {"total": cross_entropy + dice, "cross-entropy": cross_entropy, "dice": dice}
-
-
 @dataclass(frozen=True)
 class SourceTask:
     module: SemanticNetwork
@@ -109,12 +92,14 @@ class SourceTask:
         if step >= first_frozen:
             freeze_norms(self.module)
 
-    def losses(self, scans: np.ndarray, rng: np.random.Generator) -> dict[str, torch.Tensor]:
+    def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
         cut = rng.random() < _PARTIAL_CHANCE
         jaws = [augment(_load(self.training[index]), rng, partial=cut) for index in scans]
         names = [None if rng.random() < _UNNAMED_JAW_CHANCE else self.training[index].jaw for index in scans]
-        _, logits, classes = self._run(jaws, names, rng)
-        return segmentation_losses(logits, classes)
+        return self._tensors(jaws, names, rng)
+
+    def losses(self, features: torch.Tensor, jaws: torch.Tensor, classes: torch.Tensor) -> dict[str, torch.Tensor]:
+        return segmentation_losses(self.module(features, jaws).logits, classes)
 
     def remark(self, epoch: int, epochs: int) -> str:
         due = epoch % max(epochs // _VALIDATIONS, 1) == 0 or epoch == epochs
@@ -134,22 +119,21 @@ class SourceTask:
     def statistics(self, reporter: Reporter) -> SourceStatistics:
         def clouds() -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor, int]]:
             for done, scan in enumerate(self.training, 1):
-                features, logits, classes = self._run([_load(scan)], [scan.jaw], np.random.default_rng(done))
+                *inputs, classes = self._tensors([_load(scan)], [scan.jaw], np.random.default_rng(done))
+                features, logits = self.module.run(*inputs)
                 yield features[0], logits[0], classes[0], fdi.JAWS.index(scan.jaw)
                 reporter.progress("Measuring prototypes", done, len(self))
 
         self.module.eval()
         return measure_source(clouds(), len(fdi.JAWS))
 
-    def _run(
+    def _tensors(
         self, jaws: Sequence[LabelledJaw], names: Sequence[fdi.Jaw | None], rng: np.random.Generator
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The network's features and logits on fresh samples, and the true classes."""
+        """Features of fresh samples, the jaw input, and the true classes."""
         clouds = sample_batch([jaw.mesh for jaw in jaws], self.config, rng)
         classes = fdi.to_class([jaw.labels[cloud.faces.numpy()] for jaw, cloud in zip(jaws, clouds, strict=True)])
-        inputs = stacked_features(clouds, self.module)
-        features, logits = self.module(inputs, jaw_input(names).to(inputs.device))
-        return features, logits, torch.from_numpy(classes).to(inputs.device)
+        return torch.stack([cloud.features for cloud in clouds]), jaw_input(names), torch.from_numpy(classes)
 
     @torch.no_grad()
     def _average_norms(self, batches: int) -> None:
@@ -158,7 +142,7 @@ class SourceTask:
         for batch in range(batches):
             for norm in norms:
                 norm.momentum = 1 / (batch + 1)
-            self.losses(rng.permutation(len(self))[: self.batch_size], rng)
+            self.module.run(*self.batch(rng.permutation(len(self))[: self.batch_size], rng)[:2])
 
 
 def _load(scan: PosedScan) -> LabelledJaw:

@@ -6,10 +6,6 @@ from torch.nn.functional import normalize
 import toothops
 from toothops.mesh.sample import Surface, SurfacePoints
 
-FEATURE_COUNT = 15
-POSITION = slice(0, 3)
-NORMAL = slice(12, 15)
-
 _NEIGHBORS = 8
 _WIDEST_ROUNDS = 4
 
