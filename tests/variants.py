@@ -9,6 +9,7 @@ import toothops
 from toothops.info import INSTRUCTION_SETS
 
 EMULATED = "TOOTHOPS_EMULATOR" in os.environ
+SMALL_CASES = EMULATED or "TOOTHOPS_SMALL_CASES" in os.environ  # as under compute-sanitizer
 
 CPU = {
     "spatial": [{"cpu_spatial": 1}, {"cpu_spatial": 2}, {"cpu_spatial": 3}],
@@ -38,14 +39,14 @@ CUDA = {
         {"fps": 3},
         {"fps": 3, "fps_parts": 2},
     ],
-    "mats": [{"mats_shared_rows": 0}, {"mats_blocks": 1}],
-    "edge": [{"edge_blocks": 1}, {"shared_kb": 64}],
+    "mats": [{"mats_shared_rows": 0}, {"mats_blocks": 1}, {"shared_kb": 16}],
+    "edge": [{"edge_blocks": 1}, {"edge_blocks": 16}],
 }
 
 
 def sized(native, emulated):
     """The emulator is about a thousand times slower than a kernel, so it gets the smaller case."""
-    return emulated if EMULATED else native
+    return emulated if SMALL_CASES else native
 
 
 def _variants(kernel):
@@ -69,4 +70,4 @@ def each_variant(kernel=None):
     return pytest.mark.parametrize("device", variants, ids=names, indirect=True)
 
 
-native_only = pytest.mark.skipif(EMULATED, reason="tests torch's machinery or a large input, not a kernel's logic")
+native_only = pytest.mark.skipif(SMALL_CASES, reason="tests torch's machinery or a large input, not a kernel's logic")

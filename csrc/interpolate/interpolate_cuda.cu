@@ -5,6 +5,9 @@
 namespace toothops {
 namespace {
 
+// Allows 64 registers. Left to itself, ptxas spills in double to fit more blocks.
+constexpr int kBlocksPerSm = 4;
+
 // The weights of one query. Every thread of a team works them out for itself: k is small, and the loads are broadcasts.
 template <class T>
 struct QueryWeights {
@@ -37,7 +40,7 @@ struct QueryWeights {
 // A team owns a query and a thread a pack of its channels, summed in registers. Bound by reading k rows from L2 for
 // each row written.
 template <class T>
-__global__ void __launch_bounds__(kRowTeamThreads) interpolate(Interpolate<T> op) {
+__global__ void __launch_bounds__(kRowTeamThreads, kBlocksPerSm) interpolate(Interpolate<T> op) {
   const InterpolationInput<T>& in = op.input;
   for (int64_t query = first_team_row(); query < in.batch * in.query_count; query += team_row_step()) {
     const QueryWeights<T> weights(in, query);
@@ -56,7 +59,7 @@ __global__ void __launch_bounds__(kRowTeamThreads) interpolate(Interpolate<T> op
 
 // A thread owns a query, and leaves each slot's share of the weight for the scatter.
 template <class T>
-__global__ void __launch_bounds__(kRowTeamThreads) find_shares(InterpolationInput<T> in, T* shares) {
+__global__ void __launch_bounds__(kRowTeamThreads, kBlocksPerSm) find_shares(InterpolationInput<T> in, T* shares) {
   for (int64_t query = first_team_row(); query < in.batch * in.query_count; query += team_row_step()) {
     const QueryWeights<T> weights(in, query);
     for (int slot = 0; slot < in.k; ++slot) shares[query * in.k + slot] = weights.share(slot);
@@ -76,7 +79,7 @@ struct WeightedGradient {
 // A warp owns a query. With d_s = dot(grad, values_s - values_nearest), the dot product that the gradient needs is
 // d_s - sum_t u_t d_t: no output is read, and nothing cancels when the nearest point has nearly all the weight.
 template <class T>
-__global__ void __launch_bounds__(kRowTeamThreads) find_distance_gradients(InterpolateBackward<T> op) {
+__global__ void __launch_bounds__(kRowTeamThreads, kBlocksPerSm) find_distance_gradients(InterpolateBackward<T> op) {
   const InterpolationInput<T>& in = op.input;
   for (int64_t query = first_team_row(); query < in.batch * in.query_count; query += team_row_step()) {
     const QueryWeights<T> weights(in, query);

@@ -1,4 +1,7 @@
-"""A pytest plugin that makes the module at $TOOTHOPS_EMULATOR this process's `toothops._C`."""
+"""A pytest plugin that makes the module at $TOOTHOPS_EMULATOR this process's `toothops._C`.
+
+Its option `--share I N` runs every Nth test from the Ith, so that N processes can divide the tests.
+"""
 
 import importlib.util
 import os
@@ -14,3 +17,12 @@ spec = importlib.util.spec_from_file_location(NAME, os.environ["TOOTHOPS_EMULATO
 assert spec and spec.loader
 sys.modules[NAME] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules[NAME])
+
+
+def pytest_addoption(parser):
+    parser.addoption("--share", nargs=2, type=int, default=(0, 1))
+
+
+def pytest_collection_modifyitems(config, items):
+    first, step = config.getoption("--share")
+    items[:] = items[first::step]

@@ -7,23 +7,24 @@ import pytest
 
 from tests.emulator import build
 
-SEEDS = {"address": "1", "thread": "2"}  # of the order of blocks, warps and lanes
+# Sanitizer, share, shares. The emulator uses one core, and ThreadSanitizer is several times the slower.
+RUNS = [("address", 0, 1), ("thread", 0, 2), ("thread", 1, 2)]
 
 
-def run_cases(module, sanitizer):
-    environment = {"TOOTHOPS_EMULATOR_SEED": SEEDS[sanitizer]} | build.environment(module, sanitizer)
-    command = build.pytest_command(["-q", *build.SHARED_CASES])
+def run_cases(module, run):
+    sanitizer, share, shares = run
+    environment = {"TOOTHOPS_EMULATOR_SEED": str(RUNS.index(run))} | build.environment(module, sanitizer)
+    command = build.pytest_command(["-q", "-rf", "--share", str(share), str(shares), *build.SHARED_CASES])
     return subprocess.run(command, env=environment, cwd=build.ROOT, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
-def runs(nvcc):
-    """The emulator uses one core, so the runs go side by side."""
-    with ThreadPoolExecutor() as pool:
-        yield {sanitizer: pool.submit(run_cases, build.build_module(sanitizer), sanitizer) for sanitizer in SEEDS}
+def results(nvcc):
+    with ThreadPoolExecutor(len(RUNS)) as pool:
+        yield {run: pool.submit(run_cases, build.build_module(run[0]), run) for run in RUNS}
 
 
-@pytest.mark.parametrize("sanitizer", SEEDS)
-def test_cases_pass_on_the_cuda_sources(runs, sanitizer):
-    result = runs[sanitizer].result()
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run[0]}-{run[1]}")
+def test_cases_pass_on_the_cuda_sources(results, run):
+    result = results[run].result()
     assert result.returncode == 0, result.stdout[-10_000:] + result.stderr[:10_000]

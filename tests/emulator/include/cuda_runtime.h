@@ -11,14 +11,12 @@
 #undef __forceinline__
 #undef __launch_bounds__
 #undef __shared__
-#undef __grid_constant__
 #define __global__
 #define __device__
 #define __host__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ static  // blocks run one at a time
-#define __grid_constant__
 
 #include "emulator/atomics.h"
 #include "emulator/collectives.h"

@@ -28,8 +28,6 @@ T update_atomically(T* address, Update update) {
   }
 
 EMULATOR_ATOMIC(atomicAdd, old + value)
-EMULATOR_ATOMIC(atomicOr, old | value)
-EMULATOR_ATOMIC(atomicMin, value < old ? value : old)
 EMULATOR_ATOMIC(atomicMax, old < value ? value : old)
 
 #undef EMULATOR_ATOMIC

@@ -38,13 +38,10 @@ T shuffle(unsigned mask, T value, int source) {
 }  // namespace emulator
 
 inline void __syncthreads() { emulator::block_barrier(false); }
-inline int __syncthreads_count(int vote) { return emulator::block_barrier(vote); }
-inline int __syncthreads_or(int vote) { return emulator::block_barrier(vote) > 0; }
 inline int __syncthreads_and(int vote) { return emulator::block_barrier(!vote) == 0; }
 inline void __syncwarp(unsigned mask = ~0u) { emulator::warp_barrier(mask); }
 
 inline unsigned __ballot_sync(unsigned mask, int vote) { return emulator::ballot(mask, vote); }
-inline int __any_sync(unsigned mask, int vote) { return emulator::ballot(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return emulator::ballot(mask, !vote) == 0; }
 
 template <class T>
@@ -61,12 +58,6 @@ template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int flip, int width = warpSize) {
   const int lane = emulator::lane();
   return emulator::shuffle(mask, value, (lane ^ flip) <= (lane | (width - 1)) ? lane ^ flip : lane);
-}
-
-template <class T>
-T __shfl_down_sync(unsigned mask, T value, int distance, int width = warpSize) {
-  const int lane = emulator::lane();
-  return emulator::shuffle(mask, value, lane % width + distance < width ? lane + distance : lane);
 }
 
 template <class T>

@@ -25,19 +25,14 @@ T __ldg(const T* address) {
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
-inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 
-inline int __float_as_int(float value) { return emulator::bits_of(value); }
 inline unsigned __float_as_uint(float value) { return emulator::bits_of(value); }
 inline long long __double_as_longlong(double value) { return emulator::bits_of(value); }
-inline float __int_as_float(int bits) { return emulator::from_bits<float>(bits); }
 inline float __uint_as_float(unsigned bits) { return emulator::from_bits<float>(bits); }
 inline double __longlong_as_double(long long bits) { return emulator::from_bits<double>(bits); }
 
 inline float __fadd_rn(float a, float b) { return a + b; }
-inline float __fsub_rn(float a, float b) { return a - b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline double __dadd_rn(double a, double b) { return a + b; }
-inline double __dsub_rn(double a, double b) { return a - b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline float __fdividef(float a, float b) { return a / b; }
