@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "common/kernel.h"
+#include "common/nvtx_range.h"
 
 namespace toothops {
 
@@ -68,6 +69,7 @@ class Call {
 #if defined(TOOTHOPS_CUDA)
     if (anchor_.is_cuda()) {
       const torch::stable::accelerator::DeviceGuard guard(anchor_.get_device_index());
+      const NvtxRange range(kernel);
       return kernel.cuda(cuda_context(deterministic));
     }
 #endif
