@@ -1,13 +1,17 @@
+import importlib.util
+
 import pytest
 import torch
-from hypothesis import HealthCheck, settings
 
 import toothops
 
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
+if importlib.util.find_spec("hypothesis"):  # `make gpu-check` runs without it
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    )
+    settings.load_profile("seeded")
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 
