@@ -12,7 +12,7 @@ from torch.nn.functional import conv2d, embedding_bag, linear, normalize
 
 from toothops import MatsLoss, Neighbors, reference
 from toothops.reference.layers import ACTIVATIONS, PooledMlp
-from toothops.reference.mats_loss import FLOOR, combine_sums
+from toothops.reference.mats_loss import FLOOR
 
 
 def _flat(index: Tensor, count: int) -> Tensor:
@@ -106,6 +106,8 @@ def mats_loss(
     compared = p if features is logits else features.softmax(2)
     phi = (normalize(compared, dim=2) @ normalize(prototypes, dim=1).T).clamp(min=FLOOR)
     top, label = log_p.max(2, keepdim=True)
-    pseudo_label = top * (phi.gather(2, label) * (top.exp() >= threshold)).detach()
-    terms = [-term.sum((1, 2)).unsqueeze(1) for term in (p * log_p, phi * phi.log(), pseudo_label)]
-    return combine_sums(torch.cat([*terms, p.sum(1)], dim=1), logits.shape[1], None, prior, alpha, beta, gamma)
+    pseudo_label = -(top * (phi.gather(2, label) * (top.exp() >= threshold)).detach()).mean()
+    entropy, self_entropy, shares = -(p * log_p).sum(2).mean(), -(phi * phi.log()).sum(2).mean(), p.mean((0, 1))
+    diversity = (shares * (shares.clamp(min=FLOOR) / prior.clamp(min=FLOOR)).log()).sum()
+    total = entropy + alpha * diversity + beta * self_entropy + gamma * pseudo_label
+    return MatsLoss(total, entropy, diversity, self_entropy, pseudo_label)

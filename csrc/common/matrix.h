@@ -90,6 +90,7 @@ void multiply(Strided<T> left, const T* right, int64_t right_stride, T* out, int
     };
     panels(std::integral_constant<int, kPanelRows>());
     panels(std::integral_constant<int, 4>());
+    panels(std::integral_constant<int, 3>());
     panels(std::integral_constant<int, 2>());
     panels(std::integral_constant<int, 1>());
   };

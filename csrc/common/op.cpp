@@ -36,7 +36,7 @@ const void* Call::read_bytes(const Tensor& tensor, Shape shape) {
 }
 
 Tensor Call::allocate(Shape shape, ScalarType dtype) const {
-  return torch::stable::new_empty(anchor_, {shape.begin(), shape.size()}, dtype);
+  return torch::stable::new_empty(anchor_, shape, dtype);
 }
 
 CudaContext Call::cuda_context(bool deterministic) {

@@ -6,8 +6,6 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
-#include <initializer_list>
-#include <memory>
 #include <optional>
 #include <tuple>
 #include <vector>
@@ -20,7 +18,7 @@ namespace toothops {
 using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
 using OptionalTensor = std::optional<Tensor>;
-using Shape = std::initializer_list<int64_t>;
+using Shape = torch::headeronly::IntHeaderOnlyArrayRef;
 
 Isa active_isa();
 

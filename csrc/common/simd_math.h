@@ -42,7 +42,10 @@ inline Vec<double> logarithm(Vec<double> x) {
 
 template <class V>
 TOOTHOPS_INLINE V square_root(V x) {
-  TOOTHOPS_UNROLL for (int lane = 0; lane < kLanes<Lane<V>>; ++lane) x[lane] = std::sqrt(x[lane]);
+#if defined(__x86_64__)
+  if constexpr (sizeof(Lane<V>) == 4) return TOOTHOPS_X86(sqrt_ps)(x);
+#endif
+  for (int lane = 0; lane < kLanes<Lane<V>>; ++lane) x[lane] = std::sqrt(x[lane]);
   return x;
 }
 

@@ -9,6 +9,15 @@
 namespace toothops {
 namespace {
 
+// Rows come in no order that the hardware could foresee.
+template <class T>
+void prefetch_gradients(const EdgeTile<T>& tile, const EdgeGradient<T>& grad, int64_t width, const T* grad_center) {
+  for (const auto& run : tile) {
+    if (grad.winners) prefetch(grad.direct + run.row * width, width), prefetch(grad.winners + run.row * width, width);
+    if (grad_center) prefetch(grad_center + run.row * tile.in.channels, tile.in.channels);
+  }
+}
+
 template <class T>
 struct Factors {
   explicit Factors(const EdgeLinearBackward<T>& op)
@@ -56,6 +65,7 @@ class LinearBackward {
   // `per_point` is where a gathered input's gradient is summed.
   void run(int64_t first_row, int64_t end_row, T* per_point) {
     tile_.for_each(first_row, end_row, [&] {
+      prefetch_gradients(tile_, op_.grad, outputs_, op_.grad_center);
       tile_.template activate<true>(op_.affine, op_.activation, hidden_, slopes_);
       if (op_.stored) {
         through_stored();
@@ -178,6 +188,7 @@ void gather_backward(const EdgeGatherBackward<T>& op, const EdgeTile<T>& tile, T
   using V = Vec<T>;
   const int64_t channels = op.input.channels;
   const EdgeGradient<T> grad = op.grad;
+  prefetch_gradients(tile, grad, channels, op.grad_center);
   for (const auto& run : tile) {
     const int begin = run.begin, end = run.end;
     for (int64_t c = 0; c < channels; c += kLanes<T>) {

@@ -27,6 +27,10 @@ class Forward {
   void run(int64_t first_row, int64_t end_row) {
     const auto reduce = op_.moments ? reducer<true>() : reducer<false>();
     tile_.for_each(first_row, end_row, [&] {
+      for (const Run& run : tile_) {
+        prefetch(op_.extremes + run.row * op_.sides * width_, op_.sides * width_);
+        prefetch(op_.slots + run.row * op_.sides * width_, op_.sides * width_);
+      }
       if (op_.weight) {
         tile_.template activate<false>(op_.affine, op_.activation, hidden_, hidden_);
         multiply(hidden_.view(), weight_, product_, tile_.count, op_.input.channels, width_);

@@ -94,7 +94,7 @@ Tensor3 edge_activate_backward(Tensor grad, Tensor extremes, Tensor slots, Tenso
     using T = decltype(zero);
     Call call(extremes);
     const auto in = read_extremes<T>(call, extremes, slots, affine, activation);
-    const Shape shape = {extremes.size(0), extremes.size(1), in.channels};
+    const std::vector<int64_t> shape = {extremes.size(0), extremes.size(1), in.channels};
     call.run(EdgeActivateBackward<T>{in, call.read<T>(grad, shape), call.write<T>(grad_winners, shape),
                                      call.write<int32_t>(winners, shape), call.write<double>(sums, {2, in.channels})},
              deterministic);

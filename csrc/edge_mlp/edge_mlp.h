@@ -1,5 +1,5 @@
 // An MLP with batch norms over the edges of a graph, then a max over each row's edges, one layer per kernel call.
-// toothops/ops/edge_mlp.py chains the calls and derives the gradient.
+// toothops/ops/edge_mlp.py chains the calls, and batch_norm.h derives the norms' gradient.
 //
 // An edge is a slot (b, row, s) whose index is not -1; padding may stand anywhere, and nothing stored for it is read.
 // Any other index outside [0, point_count) is refused. Each edge has a pre-activation z per layer:

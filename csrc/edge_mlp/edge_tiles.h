@@ -1,6 +1,8 @@
 // What the CPU edge kernels share: a cache-sized list of edges without the padding, and the activations.
 #pragma once
 
+#include <numeric>
+
 #include "common/matrix.h"
 #include "common/simd_math.h"
 #include "common/value_checks.h"
@@ -10,6 +12,11 @@ namespace toothops {
 inline namespace TOOTHOPS_ISA {
 
 constexpr int kTileEdges = 120;
+
+template <class T>
+TOOTHOPS_INLINE void prefetch(const T* values, int64_t count) {
+  for (int64_t at = 0; at < count; at += 64 / sizeof(T)) __builtin_prefetch(values + at);
+}
 
 template <class T>
 class Activator {
@@ -60,26 +67,14 @@ struct EdgeTile {
       body();
       count = run_count = 0;
     };
-    for (int64_t row = first_row; row < end_row; ++row) {
-      const int64_t first_point = row / in.rows * in.point_count;
-      const int64_t* index = in.index + row * in.k;
-      const T* center = in.center ? in.center + row * in.channels : zeros.data();
-      bool opens_row = true;
-      int64_t s = 0;
-      do {
-        int end = count;
-        for (; s < in.k && end < kTileEdges; ++s) {
-          if (!is_present("the edges' index", index[s], in.point_count)) continue;
-          point[end] = index[s], slot[end] = s;
-          const T* from = source[end++] =
-              in.source + (in.center ? first_point + index[s] : row * in.k + s) * in.channels;
-          for (int64_t c = 0; c < in.channels && c < 64; c += 16) __builtin_prefetch(from + c, 0, 2);
-        }
-        runs[run_count++] = {row, center, count, end, opens_row};
-        opens_row = false;
-        count = end;
-        if (count == kTileEdges || run_count == kTileEdges) flush();
-      } while (s < in.k);
+    for (int64_t begin = first_row, end; begin < end_row; begin = end) {
+      const int64_t cloud = begin / in.rows;
+      end = std::min(end_row, (cloud + 1) * in.rows);
+      const int64_t* order = order_rows(begin, end);
+      for (int64_t i = 0; i < end - begin; ++i) {
+        if (i + kRowsAhead < end - begin) prefetch_row(order[i + kRowsAhead]);
+        add_row(cloud, order[i], flush);
+      }
     }
     if (run_count) flush();
   }
@@ -116,6 +111,61 @@ struct EdgeTile {
   const T* source[kTileEdges];
   int32_t point[kTileEdges], slot[kTileEdges];
   Run runs[kTileEdges];
+
+ private:
+  static constexpr int kRowsAhead = 6;
+  static constexpr int64_t kCacheBytes = 1 << 18;
+
+  // Rows with the same lowest neighbour share most of the others. Taken together, they find those in cache.
+  const int64_t* order_rows(int64_t begin, int64_t end) {
+    const int64_t rows = end - begin, points = in.point_count, k = in.k;
+    int64_t* order = order_.reserve(rows);
+    if (!in.center || k < 6 || rows * k < 2 * points || points * in.channels * int64_t(sizeof(T)) < kCacheBytes) {
+      std::iota(order, order + rows, begin);
+      return order;
+    }
+    Buffer<uint32_t> lowest(rows);
+    Buffer<int64_t> starts(points + 2, 0);
+    for (int64_t i = 0; i < rows; ++i) {
+      const int64_t* index = in.index + (begin + i) * k;
+      uint32_t least = points;  // padding counts as high
+      for (int64_t s = 0; s < k; ++s) least = std::min(least, static_cast<uint32_t>(index[s]));
+      ++starts[1 + (lowest[i] = least)];
+    }
+    std::partial_sum(&starts[0], &starts[points + 1], &starts[0]);
+    for (int64_t i = 0; i < rows; ++i) order[starts[lowest[i]]++] = begin + i;
+    return order;
+  }
+
+  void prefetch_row(int64_t row) const {
+    for (int64_t s = 0; s < in.k + 7 && s < 64; s += 8) __builtin_prefetch(in.index + row * in.k + s);
+    if (in.center) prefetch(in.center + row * in.channels, in.channels);
+  }
+
+  template <class Flush>
+  TOOTHOPS_INLINE void add_row(int64_t cloud, int64_t row, const Flush& flush) {
+    const int64_t k = in.k, channels = in.channels, points = in.point_count;
+    const int64_t* index = in.index + row * k;
+    const bool gathered = in.center;
+    const T* center = gathered ? in.center + row * channels : zeros.data();
+    const T* first = in.source + (gathered ? cloud * points : row * k) * channels;
+    int64_t s = 0;
+    do {
+      const bool opens_row = s == 0;
+      int end = count;
+      for (; s < k && end < kTileEdges; ++s) {
+        const int64_t neighbor = index[s];
+        if (!is_present("the edges' index", neighbor, points)) continue;
+        point[end] = neighbor, slot[end] = s;
+        __builtin_prefetch(source[end++] = first + (gathered ? neighbor : s) * channels);
+      }
+      runs[run_count++] = {row, center, count, end, opens_row};
+      count = end;
+      if (count == kTileEdges || run_count == kTileEdges) flush();
+    } while (s < k);
+  }
+
+  Buffer<int64_t> order_;
 };
 
 // Moves single-precision sums of (2, channels) into the running totals, before they grow long enough to lose digits.

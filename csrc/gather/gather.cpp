@@ -5,27 +5,42 @@
 namespace toothops {
 namespace {
 
+// An index of shape (batch, ...), and the shape (batch, ..., channels) of its rows.
+struct Slots {
+  Slots(Call& call, const Tensor& index_tensor, int64_t batch, int64_t channels)
+      : shape(index_tensor.sizes().begin(), index_tensor.sizes().end()) {
+    shape.at(0) = batch;
+    index = call.read<int64_t>(index_tensor, shape);
+    per_cloud = batch ? index_tensor.numel() / batch : 0;
+    shape.push_back(channels);
+  }
+
+  std::vector<int64_t> shape;
+  const int64_t* index;
+  int64_t per_cloud;
+};
+
 Tensor gather_rows(Tensor values, Tensor index) {
   const int64_t batch = values.size(0), point_count = indexable(values.size(1)), channels = values.size(2);
-  const int64_t slots = index.size(1), row_bytes = channels * values.element_size();
+  const int64_t row_bytes = channels * values.element_size();
   Call call(values);
-  const Tensor out = call.allocate({batch, slots, channels}, values.scalar_type());
-  call.run(GatherRows{static_cast<const char*>(call.read_bytes(values, {batch, point_count, channels})),
-                      call.read<int64_t>(index, {batch, slots}), batch, point_count, slots, row_bytes,
-                      static_cast<char*>(out.mutable_data_ptr())});
+  const Slots slots(call, index, batch, channels);
+  const Tensor out = call.allocate(slots.shape, values.scalar_type());
+  call.run(GatherRows{static_cast<const char*>(call.read_bytes(values, {batch, point_count, channels})), slots.index,
+                      batch, point_count, slots.per_cloud, row_bytes, static_cast<char*>(out.mutable_data_ptr())});
   return out;
 }
 
 Tensor scatter_rows(Tensor rows, Tensor index, int64_t point_count, bool deterministic) {
-  const int64_t batch = rows.size(0), slots = rows.size(1), channels = rows.size(2);
+  const int64_t batch = rows.size(0), channels = rows.size(rows.dim() - 1);
   OptionalTensor out;
   for_float_type(rows, [&](auto zero) {
     using T = decltype(zero);
     Call call(rows);
-    call.run(
-        ScatterRows<T>{call.read<T>(rows, {batch, slots, channels}), call.read<int64_t>(index, {batch, slots}), batch,
-                       indexable(point_count), slots, channels, call.write<T>(out, {batch, point_count, channels})},
-        deterministic);
+    const Slots slots(call, index, batch, channels);
+    call.run(ScatterRows<T>{call.read<T>(rows, slots.shape), slots.index, batch, indexable(point_count),
+                            slots.per_cloud, channels, call.write<T>(out, {batch, point_count, channels})},
+             deterministic);
   });
   return *out;
 }

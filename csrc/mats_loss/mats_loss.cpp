@@ -1,6 +1,7 @@
 #include "mats_loss/mats_loss.h"
 
 #include "common/op.h"
+#include "mats_loss/mats_terms.h"
 
 namespace toothops {
 namespace {
@@ -54,9 +55,29 @@ std::tuple<Tensor, Tensor> mats_sums_backward(Tensor grad, Tensor logits, Tensor
   return {*grad_logits, *grad_features};
 }
 
+std::tuple<Tensor, Tensor> mats_terms(Tensor sums, OptionalTensor lengths, Tensor prior, int64_t point_count,
+                                      double alpha, double beta, double gamma) {
+  const int64_t batch = sums.size(0), columns = sums.size(1), classes = columns - kClassShares;
+  const bool per_cloud = prior.dim() == 2;
+  OptionalTensor parts, jacobian;
+  for_float_type(sums, [&](auto zero) {
+    using T = decltype(zero);
+    Call call(sums);
+    call.run(EachItem<MatsTerms<T>>{{call.read<T>(sums, {batch, columns}), call.read<int64_t>(lengths, {batch}),
+                                     per_cloud ? call.read<T>(prior, {batch, classes}) : call.read<T>(prior, {classes}),
+                                     per_cloud, batch, point_count, classes, alpha, beta, gamma,
+                                     call.write<T>(parts, {kMatsTerms, columns}),
+                                     call.write<T>(jacobian, {kMatsTerms, batch, columns})}});
+  });
+  return {*parts, *jacobian};
+}
+
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(toothops, m) {
+  m.def(
+      "mats_terms(Tensor sums, Tensor? lengths, Tensor prior, SymInt point_count, float alpha, float beta, float "
+      "gamma) -> (Tensor, Tensor)");
   m.def(
       "mats_sums(Tensor logits, Tensor features, Tensor prototypes, Tensor? labels, Tensor? lengths, float threshold, "
       "int similarity) -> Tensor");
@@ -64,7 +85,7 @@ STABLE_TORCH_LIBRARY_FRAGMENT(toothops, m) {
       "mats_sums_backward(Tensor grad, Tensor logits, Tensor features, Tensor prototypes, Tensor? labels, "
       "Tensor? lengths, float threshold, int similarity) -> (Tensor, Tensor)");
 }
-TOOTHOPS_REGISTER(m.impl("mats_sums", TORCH_BOX(&mats_sums));
+TOOTHOPS_REGISTER(m.impl("mats_sums", TORCH_BOX(&mats_sums)); m.impl("mats_terms", TORCH_BOX(&mats_terms));
                   m.impl("mats_sums_backward", TORCH_BOX(&mats_sums_backward));)
 
 }  // namespace toothops

@@ -1,4 +1,4 @@
-// The per-point part of the MATS loss: sums over each cloud, which Python (or several ranks) then combines.
+// The per-point part of the MATS loss: sums over each cloud, which MatsTerms then combines.
 #pragma once
 
 #include "common/kernel.h"

@@ -35,9 +35,7 @@ class Tile {
       transpose(in_.features + first * in_.width, in_.width, count, in_.width, compared_, kPoints);
     for (int at = 0; at < kPoints; at += kLanes<T>) {
       softmax(log_p_ + at, p_ + at, in_.classes);
-      if (in_.similarity == Similarity::softmax_features && !softmax_is_shared_) {
-        softmax(compared_ + at, compared_ + at, in_.width);
-      }
+      points_[at / kLanes<T>].inverse_norm = 1 / greater(splat<T>(kLeastNorm), square_root(prepare_features(at)));
     }
     multiply<T>({in_.prototypes, in_.width, 1}, compared_, kPoints, phi_, kPoints, in_.classes, in_.width, kPoints);
     for (int v = 0; v < kVectors; ++v) finish(v);
@@ -54,17 +52,23 @@ class Tile {
       add(kEntropy, points_[v].entropy);
       add(kSelfEntropy, points_[v].self_entropy);
       add(kPseudoLabel, -points_[v].weight * points_[v].label_log_p);
-      for (int64_t k = 0; k < in_.classes; ++k) add(kClassShares + k, row(p_ + at, k));
+      const T* p = p_ + at;
+      for (int64_t k = 0, classes = in_.classes; k < classes; ++k) add(kClassShares + k, row(p, k));
     }
   }
 
   void backward(const T* grad, T* grad_logits, T* grad_features) {
-    for (int v = 0; v < kVectors; ++v) logit_gradient(v, grad), cosine_gradient(v, grad[kSelfEntropy]);
-    transpose(log_p_, kPoints, in_.classes, count_, grad_logits + first_ * in_.classes, in_.classes);
+    grad_logits += first_ * in_.classes, grad_features += first_ * in_.width;
+    V along[kVectors];
+    for (int v = 0; v < kVectors; ++v) {
+      logit_gradient(v, grad, grad_logits);
+      along[v] = cosine_gradient(v, grad[kSelfEntropy]);
+    }
     multiply<T>({in_.prototypes, 1, in_.width}, log_phi_, kPoints, grad_features_, kPoints, in_.width, in_.classes,
                 kPoints);
-    for (int at = 0; at < kPoints; at += kLanes<T>) feature_gradient(at, points_[at / kLanes<T>].inverse_norm);
-    transpose(grad_features_, kPoints, in_.width, count_, grad_features + first_ * in_.width, in_.width);
+    for (int v = 0; v < kVectors; ++v) feature_gradient(v, along[v], grad_features);
+    transpose(log_p_, kPoints, in_.classes, count_, grad_logits, in_.classes);
+    transpose(grad_features_, kPoints, in_.width, count_, grad_features, in_.width);
   }
 
  private:
@@ -76,29 +80,56 @@ class Tile {
   static TOOTHOPS_INLINE V row(const T* column, int64_t k) { return load(column + k * kPoints); }
   static TOOTHOPS_INLINE void set(T* column, int64_t k, V value) { store(column + k * kPoints, value); }
 
-  // `values` become log-probabilities, unless they are also `probabilities`.
+  // A loop over a tile's `count` columns asks for the rows at `block` a little at a time, so that the transposes find
+  // them in cache and the wait is hidden behind the arithmetic.
+  static TOOTHOPS_INLINE void prefetch(const T* block, int at, int64_t count, int64_t k) {
+    __builtin_prefetch(block + at * count + k * kLanes<T>, 0, 2);
+  }
+
+  static V greatest(const T* column, int64_t count) {
+    V most = row(column, 0);
+    for (int64_t k = 1; k < count; ++k) most = greater(row(column, k), most);
+    return most;
+  }
+
+  // `values` become log-probabilities.
   static void softmax(T* values, T* probabilities, int64_t count) {
-    V most = row(values, 0), total{};
-    for (int64_t k = 1; k < count; ++k) most = greater(row(values, k), most);
+    const V most = greatest(values, count);
+    V total{};
     for (int64_t k = 0; k < count; ++k) {
-      const V shifted = greater(splat<T>(kLeastShiftedLogit), row(values, k) - most), power = exponential(shifted);
-      set(values, k, shifted);
+      const V power = exponential(row(values, k) - most);
       set(probabilities, k, power);
       total += power;
     }
     const V share = 1 / total, log_total = logarithm(total);
-    for (int64_t k = 0; k < count; ++k) set(probabilities, k, row(probabilities, k) * share);
-    for (int64_t k = 0; k < count && values != probabilities; ++k) set(values, k, row(values, k) - log_total);
+    for (int64_t k = 0; k < count; ++k) {
+      set(probabilities, k, row(probabilities, k) * share);
+      set(values, k, greater(splat<T>(kLeastShiftedLogit), row(values, k) - most) - log_total);
+    }
+  }
+
+  // Returns the squared norm. A cosine ignores scale, so a softmax before it needs no division.
+  V prepare_features(int at) {
+    const int64_t width = in_.width;
+    T* const compared = compared_ + at;
+    const T* const next = in_.features + (first_ + kPoints) * width;
+    const bool exponentiate = in_.similarity == Similarity::softmax_features && !softmax_is_shared_;
+    const V most = exponentiate ? greatest(compared, width) : V{};
+    V sq_norm{};
+    for (int64_t d = 0; d < width; ++d) {
+      prefetch(next, at, width, d);
+      V value = row(compared, d);
+      if (exponentiate) set(compared, d, value = exponential(value - most));
+      sq_norm = multiply_add(value, value, sq_norm);
+    }
+    return sq_norm;
   }
 
   void finish(int v) {
     const int at = v * kLanes<T>;
     const int64_t classes = in_.classes;
     T *const p = p_ + at, *const log_p = log_p_ + at, *const phi = phi_ + at, *const log_phi = log_phi_ + at;
-    V sq_norm{};
-    for (int64_t d = 0; d < in_.width; ++d)
-      sq_norm = multiply_add(row(compared_ + at, d), row(compared_ + at, d), sq_norm);
-    const V inverse_norm = 1 / greater(splat<T>(kLeastNorm), square_root(sq_norm));
+    const V inverse_norm = points_[v].inverse_norm;
     if (in_.similarity == Similarity::softmax) {
       for (int64_t k = 0; k < classes; ++k) set(log_phi, k, row(phi, k) * inverse_norm);
       softmax(log_phi, phi, classes);
@@ -112,6 +143,7 @@ class Tile {
     const Ints<T> label = labels(at);
     V entropy{}, self_entropy{}, weight{}, label_log_p{};
     for (int64_t k = 0; k < classes; ++k) {
+      prefetch(in_.logits + (first_ + kPoints) * classes, at, classes, k);
       entropy = multiply_add(row(p, k), row(log_p, k), entropy);
       self_entropy = multiply_add(row(phi, k), row(log_phi, k), self_entropy);
       weight = label == Int<T>(k) ? row(phi, k) : weight;
@@ -138,40 +170,45 @@ class Tile {
   }
 
   // Into log_p_. Entropy gives -p (log p + H); the shares p (g - dot(p, g)); the pseudo-label weight * (p - one-hot).
-  void logit_gradient(int v, const T* grad) {
+  void logit_gradient(int v, const T* grad, const T* out) {
     const Points points = points_[v];
+    const int64_t classes = in_.classes;
     T *const p = p_ + v * kLanes<T>, *const log_p = log_p_ + v * kLanes<T>;
     const V pull = points.weight * grad[kPseudoLabel], of_entropy = splat(-grad[kEntropy]);
     V common = multiply_add(of_entropy, points.entropy, pull);
-    for (int64_t k = 0; k < in_.classes; ++k) common -= row(p, k) * grad[kClassShares + k];
-    for (int64_t k = 0; k < in_.classes; ++k) {
+    for (int64_t k = 0; k < classes; ++k) common -= row(p, k) * grad[kClassShares + k];
+    for (int64_t k = 0; k < classes; ++k) {
+      prefetch(out + kPoints * classes, v * kLanes<T>, classes, k);
       const V smooth = row(p, k) * multiply_add(of_entropy, row(log_p, k), common + grad[kClassShares + k]);
       set(log_p, k, smooth - (points.label == Int<T>(k) ? pull : V{}));
     }
   }
 
-  // Into log_phi_, already divided by the norm.
-  void cosine_gradient(int v, T grad) {
+  // Into log_phi_, already divided by the norm. Returns its dot product with the cosines. Under a softmax the gradient
+  // sums to zero, so log phi can stand in for them.
+  V cosine_gradient(int v, T grad) {
     T *const phi = phi_ + v * kLanes<T>, *const log_phi = log_phi_ + v * kLanes<T>;
     const V factor = -grad * points_[v].inverse_norm, self_entropy = points_[v].self_entropy;
-    for (int64_t k = 0; k < in_.classes; ++k) {
-      if (in_.similarity == Similarity::softmax) {
-        set(log_phi, k, factor * row(phi, k) * (row(log_phi, k) + self_entropy));
-      } else {
-        set(log_phi, k, row(phi, k) <= T(kLeastSimilarity) ? V{} : factor * (row(log_phi, k) + 1));
-      }
+    const bool is_softmax = in_.similarity == Similarity::softmax;
+    V along{};
+    for (int64_t k = 0, classes = in_.classes; k < classes; ++k) {
+      const V value = row(phi, k), log = row(log_phi, k);
+      const V slope = is_softmax ? value * (log + self_entropy) : value <= T(kLeastSimilarity) ? V{} : log + 1;
+      set(log_phi, k, factor * slope);
+      along = multiply_add(slope, is_softmax ? log : value, along);
     }
+    return factor * along;
   }
 
   // Normalising removes the part along the vector. What is left is orthogonal to it, so a softmax before only scales.
-  void feature_gradient(int at, V inverse_norm) {
-    T *const grad = grad_features_ + at, *const compared = compared_ + at;
-    V along{};
-    for (int64_t d = 0; d < in_.width; ++d) along = multiply_add(row(grad, d), row(compared, d), along);
-    along = inverse_norm >= 1 / T(kLeastNorm) ? V{} : -along * inverse_norm * inverse_norm;
+  void feature_gradient(int v, V along, const T* out) {
+    T *const grad = grad_features_ + v * kLanes<T>, *const compared = compared_ + v * kLanes<T>;
+    const V inverse_norm = points_[v].inverse_norm;
+    const V removed = inverse_norm >= 1 / T(kLeastNorm) ? V{} : -along * inverse_norm;
     const bool through_softmax = in_.similarity == Similarity::softmax_features;
-    for (int64_t d = 0; d < in_.width; ++d) {
-      const V across = multiply_add(along, row(compared, d), row(grad, d));
+    for (int64_t d = 0, width = in_.width; d < width; ++d) {
+      prefetch(out + kPoints * width, v * kLanes<T>, width, d);
+      const V across = multiply_add(removed, row(compared, d), row(grad, d));
       set(grad, d, through_softmax ? across * row(compared, d) : across);
     }
   }

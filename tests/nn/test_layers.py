@@ -87,13 +87,13 @@ def test_nan_in_unused_rows_reaches_nothing(device):
 @pytest.mark.parametrize("shape", [(0, 4, 2), (2, 0, 2), (2, 4, 0), (2, 4, 2)])
 def test_a_graph_without_edges_gives_zeros_and_keeps_the_statistics(device, shape):
     layer = toothops.nn.EdgeConv(3, (4, 5)).to(device)
-    before = copy.deepcopy(layer.state_dict())
+    before = copy.deepcopy([(norm.running_mean, norm.running_var) for norm in layer.norms])
     out = layer(torch.randn(*shape[:2], 3, device=device), torch.full(shape, -1, device=device))
     out.sum().backward()
     assert out.shape == (*shape[:2], 5)
     assert not out.any()
     assert not any(parameter.grad.any() for parameter in layer.parameters())
-    assert_close(layer.state_dict(), before)
+    assert_close([(norm.running_mean, norm.running_var) for norm in layer.norms], before)
 
 
 @each_variant()

@@ -122,9 +122,10 @@ def test_compiles_as_one_graph_with_changing_sizes(call, device):
 
 
 @native_only
-def test_exports(call, device):
-    inputs = tuple(value.detach() for value in make_inputs(device))
-    assert_close(torch.export.export(call.eval(), inputs).module()(*inputs), call(*inputs))
+def test_exports_with_its_gradient(call, device):
+    inputs = make_inputs(device)
+    exported = torch.export.export(call.eval(), tuple(value.detach() for value in inputs)).module()
+    assert_close(outputs_and_gradients(exported, inputs), outputs_and_gradients(call, inputs))
 
 
 @native_only

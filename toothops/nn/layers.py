@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from toothops import reference
-from toothops.nn.fused_mlp import pool_edges, pool_rows, weight_of
+from toothops.nn.fused_mlp import linear_weights, pool_edges, pool_rows
 from toothops.ops.arguments import Arguments
-from toothops.ops.edge_mlp import project
 from toothops.ops.neighbors import search
+from toothops.ops.project import project
 from toothops.reference.layers import ACTIVATIONS, Activation
 
 GLOBAL_POOL_ROW = 250  # points pooled together before the last max; rows are the kernels' unit of parallel work
@@ -28,12 +28,12 @@ class EdgeConv(reference.EdgeConv):
         super().__init__(in_channels, widths, activation=activation)
 
     def forward(self, features: Tensor, index: Tensor) -> Tensor:
-        check = _check_call("EdgeConv", self)
+        check, weights = _start_call("EdgeConv", self)
         check.floats("features", features, "BNC")
         index = check.indices("index", index, "BNk")
-        features = check.promoted(features)
-        of_offset, of_center = weight_of(self, 0, features).split(self.in_channels, dim=1)
-        return pool_edges(self, project(features, of_offset), project(features, of_center - of_offset), index)
+        of_offset, of_center = check.promoted(weights[0]).split(self.in_channels, dim=1)
+        source, center = project(check.promoted(features), of_offset, of_center - of_offset)
+        return pool_edges(self, weights[1:], source, center, index)
 
 
 class SetAbstraction(reference.SetAbstraction):
@@ -60,7 +60,7 @@ class SetAbstraction(reference.SetAbstraction):
         center_lengths: Tensor | None = None,
         point_lengths: Tensor | None = None,
     ) -> Tensor:
-        check = _check_call("SetAbstraction", self)
+        check, weights = _start_call("SetAbstraction", self)
         check.floats("centers", centers, "BQ3")
         check.floats("points", points, "BN3")
         features = points[..., :0] if features is None else features
@@ -69,11 +69,11 @@ class SetAbstraction(reference.SetAbstraction):
         lengths = check.per_cloud("center_lengths", center_lengths), check.per_cloud("point_lengths", point_lengths)
         index, _ = search(centers.detach(), points.detach(), *lengths, self.k, radius=self.radius, by_index=True)
         # Only differences matter, so a cloud far from the origin is first moved to its own centres.
-        used = (index[..., :1] >= 0).expand_as(centers)
-        origin = torch.where(used, centers.detach(), 0).sum(1, keepdim=True) / used.sum(1, keepdim=True).clamp(min=1)
-        weight = weight_of(self, 0, points)
-        source = project(torch.cat([points - origin, features], dim=2), weight)
-        return pool_edges(self, source, project(origin - centers, weight[:, :3]), index)
+        origin = torch.where(index[..., :1] >= 0, centers.detach(), torch.nan).nanmean(1, keepdim=True).nan_to_num()
+        weight = check.promoted(weights[0])
+        (source,) = project(torch.cat([points - origin, features], dim=2), weight)
+        (center,) = project(origin - centers, weight[:, :3])
+        return pool_edges(self, weights[1:], source, center, index)
 
 
 class GlobalPool(reference.GlobalPool):
@@ -84,7 +84,7 @@ class GlobalPool(reference.GlobalPool):
         super().__init__(in_channels, width, activation=activation)
 
     def forward(self, features: Tensor) -> Tensor:
-        check = _check_call("GlobalPool", self)
+        check, weights = _start_call("GlobalPool", self)
         check.floats("features", features, "BNC")
         batch, count, channels = features.shape
         rows = (check.count("the number of points", count, 1) + GLOBAL_POOL_ROW - 1) // GLOBAL_POOL_ROW
@@ -92,7 +92,7 @@ class GlobalPool(reference.GlobalPool):
         edges = torch.nn.functional.pad(check.promoted(features), (0, 0, *padding))
         index = torch.nn.functional.pad(features.new_zeros((batch, count), dtype=torch.int64), padding, value=-1)
         shape = (batch, rows, GLOBAL_POOL_ROW)
-        return pool_rows(self, edges.view(*shape, channels), index.view(shape)).max(1).values
+        return pool_rows(self, weights, edges.view(*shape, channels), index.view(shape)).max(1).values
 
 
 def _check_configuration(check: Arguments, in_channels: Any, least: int, widths: Any, activation: Any) -> None:
@@ -105,7 +105,7 @@ def _check_configuration(check: Arguments, in_channels: Any, least: int, widths:
     check.choice("activation", activation, ACTIVATIONS)
 
 
-def _check_call(op: str, layer: Any) -> Arguments:
-    check = Arguments(op, C=layer.in_channels)
-    check.floats("its weight", layer.linears[0].weight, "oi")
-    return check
+def _start_call(op: str, layer: Any) -> tuple[Arguments, list[Tensor]]:
+    check, weights = Arguments(op, C=layer.in_channels), linear_weights(layer)
+    check.floats("its weight", weights[0], "oi")
+    return check, weights

@@ -86,11 +86,3 @@ def at_least_3d(points: Tensor) -> Tensor:
     """Zero coordinates change no distance, and let lines and planes use the 3-D kernels."""
     channels = points.shape[2]
     return points if channels >= 3 else torch.nn.functional.pad(points, (0, 3 - channels))
-
-
-def wants_gradient(*tensors: Tensor) -> bool:
-    return torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors])  # noqa: C419 (for Dynamo)
-
-
-def deterministic() -> bool:
-    return torch.are_deterministic_algorithms_enabled()

@@ -1,12 +1,7 @@
-"""An MLP with batch norms over a graph's edges, and a max over each row. csrc/edge_mlp/edge_mlp.h has the kernels.
+"""An MLP with batch norms over a graph's edges, and a max over each row.
 
-A norm maps z to y = scale * z + shift, with scale = gain * r, r = 1 / sqrt(variance + eps). Given, over the n edges,
-s0 = sum(dy) and s1 = sum(dy * z), its gradients are
-
-    d bias = s0        d gain = (s1 - mean * s0) * r        dz = scale * dy + offset + slope * z
-
-where slope = -scale * r * (d gain) / n and offset = -scale * s0 / n - slope * mean come through the batch statistics.
-So each backward kernel passes on scale * dy with the two sums, and the next one adds the correction as it reads.
+csrc/edge_mlp/edge_mlp.h describes the kernels, and csrc/batch_norm/batch_norm.h derives the gradient. In backward, each
+kernel passes on the direct gradient and two sums; the next adds the correction for the batch statistics as it reads.
 """
 
 from collections.abc import Sequence
@@ -17,146 +12,138 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from toothops.extension import kernels
-from toothops.ops.arguments import deterministic
+from toothops.ops.differentiable import deterministic, traced_as
 
 ACTIVATION_CODES = {"identity": 0, "relu": 1, "leaky_relu": 2, "mish": 3}
 
 
 class Layer(NamedTuple):
-    """`weight` is None in the first layer, whose z is given. Without `statistics`, the batch's own are used."""
+    """`weight` is None in the first layer, whose z is given. Without a mean and variance, the batch's own are used."""
 
     weight: Tensor | None
     gain: Tensor
     bias: Tensor
-    statistics: Tensor | None  # float64 (3, C): count, mean, biased variance
+    mean: Tensor | None
+    variance: Tensor | None
     eps: float
     activation: int
 
 
-def edge_mlp(source: Tensor, center: Tensor | None, index: Tensor, layers: Sequence[Layer]) -> tuple[Tensor, ...]:
-    """The pooled output `(B, Q, C)`, then each layer's statistics.
+def edge_mlp(source: Tensor, center: Tensor | None, index: Tensor, layers: Sequence[Layer]) -> Sequence[Tensor]:
+    """The pooled output `(B, Q, C)`, then each layer's statistics for `track_norm`.
 
-    The first z is `source[index] + center`, or without `center` it is `source` `(B, Q, k, C)` itself.
+    The first z is `source[index] + center`, or without `center` it is `source` `(B, Q, k, C)` itself, whose norm
+    must then be frozen.
     """
-    return _EdgeMlp.apply(source, center, index, *[field for layer in layers for field in layer])
+    return _edge_mlp(source, center, index, *[list(column) for column in zip(*layers, strict=True)])
 
 
-def _layers(fields: Sequence[Any]) -> list[Layer]:
-    return [Layer(*fields[start : start + 6]) for start in range(0, len(fields), 6)]
-
-
-def _statistics(moments: Tensor) -> Tensor:
-    count = moments[0]
-    mean, mean_square = moments[1:] / count.clamp(min=1)
-    return torch.stack([count, mean, torch.addcmul(mean_square, mean, mean, value=-1).clamp(min=0)])
+def track_norm(mean: Tensor, variance: Tensor, statistics: Tensor, batches: Tensor, momentum: float | None) -> None:
+    """Moves running statistics in place, as `BatchNorm1d` does."""
+    batches.add_(1)
+    wide = mean.dtype in (torch.float32, torch.float64)
+    running = (mean, variance) if wide else (mean.float(), variance.float())
+    kernels.track_norm.default(*running, statistics, batches, -1.0 if momentum is None else momentum)
+    if not wide:
+        mean.copy_(running[0])
+        variance.copy_(running[1])
 
 
 def _signs(layer: Layer) -> Tensor:
     """Which extremes of z can win the max. Mish dips once, so either end can; the others are monotone."""
-    signs = torch.ones_like(layer.gain).copysign(layer.gain)
-    return torch.stack([signs, -signs]) if layer.activation == ACTIVATION_CODES["mish"] else signs.unsqueeze(0)
+    signs = layer.gain.new_ones((1, 1)).copysign(layer.gain)
+    return torch.cat([signs, -signs]) if layer.activation == ACTIVATION_CODES["mish"] else signs
 
 
 class _EdgeMlp(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, source: Tensor, center: Tensor | None, index: Tensor, *fields: Any) -> tuple[Tensor, ...]:
-        layers = _layers(fields)
+        size = len(Layer._fields)
+        layers = [Layer(*fields[start : start + size]) for start in range(0, len(fields), size)]
         saved: list[Tensor | None] = []
-        all_statistics = []
         z, affine, activation = source, None, 0
         for depth, layer in enumerate(layers):
-            signs = _signs(layer) if depth == len(layers) - 1 else None
-            if depth > 0 or signs is not None or layer.statistics is None:
+            signs, moments = _signs(layer) if depth == len(layers) - 1 else None, None
+            gives_values, uses_batch = depth > 0 or signs is not None, layer.mean is None
+            if gives_values or uses_batch:
+                edges = (z, center if depth <= 1 else None, index)
                 values, slots, moments = kernels.edge_forward.default(
-                    z,
-                    center if depth <= 1 else None,
-                    index,
-                    affine,
-                    activation,
-                    layer.weight,
-                    signs,
-                    layer.statistics is None,
-                    deterministic(),
+                    *edges, affine, activation, layer.weight, signs, uses_batch, deterministic()
                 )
-                z = values if depth > 0 or signs is not None else z
-            statistics = _statistics(moments) if layer.statistics is None else layer.statistics.clone()
-            spread = (statistics[2] + layer.eps).rsqrt()
-            scale = layer.gain * spread
-            affine = torch.stack([scale, layer.bias - statistics[1] * scale]).to(source.dtype)
+                z = values if gives_values else z
+            affine, statistics = kernels.fold_norm.default(
+                layer.gain, layer.bias, moments if uses_batch else None, layer.mean, layer.variance, layer.eps
+            )
             activation = layer.activation
-            saved += [layer.weight, z, affine, statistics, spread, scale]
-            all_statistics.append(statistics)
+            saved += [layer.weight, layer.gain, z, affine, statistics]
         ctx.save_for_backward(source, center, index, slots, *saved)
-        ctx.activations = [layer.activation for layer in layers]
-        ctx.frozen = [layer.statistics is not None for layer in layers]
-        ctx.mark_non_differentiable(*all_statistics)
-        return kernels.edge_activate.default(z, slots, affine, activation), *all_statistics
+        ctx.options = [(layer.activation, layer.eps, layer.mean is None) for layer in layers]
+        ctx.mark_non_differentiable(*saved[4::5])
+        ctx.set_materialize_grads(False)
+        return kernels.edge_activate.default(z, slots, affine, activation), *saved[4::5]
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> Any:
+    def backward(ctx: Any, grad: Tensor | None, *_: None) -> Any:
+        if grad is None:
+            return (None,) * len(ctx.needs_input_grad)
         source, center, index, slots, *saved = ctx.saved_tensors
-        weights, zs, affines, statistics, spreads, scales = (saved[field::6] for field in range(6))
+        weights, gains, zs, affines, statistics = (saved[field::5] for field in range(5))
+        activations, eps, uses_batch = zip(*ctx.options, strict=True)
         direct, winners, sums = kernels.edge_activate_backward.default(
-            grad, zs[-1], slots, affines[-1], ctx.activations[-1], deterministic()
+            grad, zs[-1], slots, affines[-1], activations[-1], deterministic()
         )
         grads: list[Tensor | None] = []
-        grad_source = grad_center = None
         for depth in reversed(range(len(zs))):
-            count, mean = statistics[depth][0].clamp(min=1), statistics[depth][1]
-            grad_bias, grad_gain = sums[0], (sums[1] - mean * sums[0]) * spreads[depth]
-            correction = grad_weight = None
-            if not ctx.frozen[depth]:
-                share = scales[depth] / -count
-                slope = share * spreads[depth] * grad_gain
-                correction = torch.stack([share * grad_bias - slope * mean, slope]).to(grad.dtype)
+            *of_norm, correction = kernels.fold_norm_backward.default(gains[depth], sums, statistics[depth], eps[depth])
+            correction, grad_weight = correction if uses_batch[depth] else None, None
             if depth > 0:
+                edges = (zs[depth - 1], center if depth == 1 else None, index)
+                incoming = (direct, winners, correction, zs[depth] if winners is None else None)
                 direct, grad_center, grad_weight, sums = kernels.edge_linear_backward.default(
-                    zs[depth - 1],
-                    center if depth == 1 else None,
-                    index,
-                    affines[depth - 1],
-                    ctx.activations[depth - 1],
-                    weights[depth],
-                    direct,
-                    winners,
-                    correction,
-                    zs[depth] if winners is None else None,
-                    deterministic(),
+                    *edges, affines[depth - 1], activations[depth - 1], weights[depth], *incoming, deterministic()
                 )
-                grad_source, winners = direct, None
-            grads = [grad_weight, grad_gain.to(grad.dtype), grad_bias.to(grad.dtype), None, None, None, *grads]
-        if grad_source is None or grad_center is None:
-            grad_source, grad_center = kernels.edge_gather_backward.default(
-                source, center, index, direct, winners, correction, deterministic()
+                winners = None
+            grads = [grad_weight, *of_norm, None, None, None, None, *grads]
+        if center is None:
+            return direct, None, None, *grads
+        edges = (source, center, index)
+        if winners is not None:
+            return (
+                *kernels.edge_gather_backward.default(*edges, direct, winners, correction, deterministic()),
+                None,
+                *grads,
             )
-        elif correction is not None:
-            to_source, to_center = kernels.edge_gather_backward.default(
-                source, center, index, None, None, correction, deterministic()
-            )
-            grad_source, grad_center = grad_source.add_(to_source), grad_center.add_(to_center)
-        return grad_source, None if center is None else grad_center, None, *grads
+        if correction is not None:
+            to_source, to_center = kernels.edge_gather_backward.default(*edges, None, None, correction, deterministic())
+            direct, grad_center = direct.add_(to_source), grad_center.add_(to_center)
+        return direct, grad_center, None, *grads
 
 
-class _Project(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(features, weight)
-        with torch.autocast(features.device.type, enabled=False):
-            return features @ weight.T
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        features, weight = ctx.saved_tensors
-        with torch.autocast(features.device.type, enabled=False):
-            grad_weight = grad.flatten(0, 1).T @ features.nan_to_num(0, 0, 0).flatten(0, 1)
-            return grad @ weight if ctx.needs_input_grad[0] else None, grad_weight
+def _apply(source: Tensor, center: Tensor | None, index: Tensor, *columns: Sequence[Any]) -> Sequence[Tensor]:
+    return _EdgeMlp.apply(source, center, index, *[field for layer in zip(*columns, strict=True) for field in layer])
 
 
-def project(features: Tensor, weight: Tensor) -> Tensor:
-    """`features @ weight.T`, except that NaN in a row that no edge uses stays out of the weight's gradient."""
-    return _Project.apply(features, weight)
+_edge_mlp = traced_as(
+    "edge_mlp(Tensor source, Tensor? center, Tensor index, Tensor?[] weights, Tensor[] gains, Tensor[] biases, "
+    "Tensor?[] means, Tensor?[] variances, float[] eps, int[] activations) -> Tensor[]",
+    _apply,
+)
+
+
+@torch.library.register_fake("toothops::fold_norm")
+def _(gain: Tensor, *_: Any) -> Any:
+    return gain.new_empty((2, *gain.shape)), gain.new_empty((3, *gain.shape), dtype=torch.float64)
+
+
+@torch.library.register_fake("toothops::fold_norm_backward")
+def _(gain: Tensor, *_: Any) -> Any:
+    return gain.new_empty(gain.shape), gain.new_empty(gain.shape), gain.new_empty((2, *gain.shape))
+
+
+@torch.library.register_fake("toothops::track_norm")
+def _(*_: Any) -> None:
+    return None
 
 
 @torch.library.register_fake("toothops::edge_forward")

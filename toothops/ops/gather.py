@@ -6,25 +6,51 @@ import torch
 from torch import Tensor
 
 from toothops.extension import kernels
-from toothops.ops.arguments import Arguments, deterministic
+from toothops.ops.arguments import Arguments
+from toothops.ops.differentiable import deterministic, traced_as
 
 
 def gather(values: Tensor, index: Tensor) -> Tensor:
-    """Rows of `values` `(B, N, C)`, of any dtype, at `index` `(B, ...)`: `(B, ..., C)`, with zeros at -1."""
+    """Rows of `values` `(B, N, C)`, of any real dtype, at `index` `(B, ...)`: `(B, ..., C)`, with zeros at -1."""
     check = Arguments("gather")
     check.tensor("values", values, "BNC")
     if values.is_complex():
         raise TypeError(f"gather: values must be real, got {values.dtype}")
     slot_dimensions = max(index.dim() - 1, 0) if isinstance(index, Tensor) else 0
-    index = check.indices("index", index, "B" + "Qklmnopq"[:slot_dimensions])
-    rows = kernels.gather_rows.default(values, index.unsqueeze(-1).flatten(1))
-    return rows.view(*index.shape, values.shape[2])
+    return _gather(values, check.indices("index", index, "B" + "Qklmnopq"[:slot_dimensions]))
 
 
 def scatter(rows: Tensor, index: Tensor, point_count: int) -> Tensor:
-    """Sums `rows` `(B, S, C)` into the points that `index` `(B, S)` names."""
-    wide = rows if rows.dtype == torch.float64 else rows.float()
-    return kernels.scatter_rows.default(wide, index, point_count, deterministic()).to(rows.dtype)
+    """Sums `rows` `(B, ..., C)` into the points that `index` `(B, ...)` names."""
+    if rows.dtype in (torch.float32, torch.float64):
+        return _Scatter.apply(rows, index, point_count)
+    return _Scatter.apply(rows.float(), index, point_count).to(rows.dtype)
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, index: Tensor) -> Tensor:
+        ctx.save_for_backward(index)
+        ctx.point_count = values.shape[1]
+        return kernels.gather_rows.default(values, index)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return scatter(grad, ctx.saved_tensors[0], ctx.point_count), None
+
+
+class _Scatter(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, index: Tensor, point_count: int) -> Tensor:
+        ctx.save_for_backward(index)
+        return kernels.scatter_rows.default(rows, index, point_count, deterministic())
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return _gather(grad, ctx.saved_tensors[0]), None, None
+
+
+_gather = traced_as("gather(Tensor values, Tensor index) -> Tensor", _Gather.apply)
 
 
 @torch.library.register_fake("toothops::gather_rows")
@@ -34,21 +60,4 @@ def _(values: Tensor, index: Tensor) -> Tensor:
 
 @torch.library.register_fake("toothops::scatter_rows")
 def _(rows: Tensor, index: Tensor, point_count: int, deterministic: bool) -> Tensor:
-    return rows.new_empty((rows.shape[0], point_count, rows.shape[2]))
-
-
-def _save_index(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(inputs[1])
-    ctx.point_count = inputs[0].shape[1]
-
-
-def _gather_gradient(ctx: Any, grad: Tensor) -> Any:
-    return scatter(grad, ctx.saved_tensors[0], ctx.point_count), None
-
-
-def _scatter_gradient(ctx: Any, grad: Tensor) -> Any:
-    return kernels.gather_rows.default(grad, ctx.saved_tensors[0]), None, None, None
-
-
-torch.library.register_autograd("toothops::gather_rows", _gather_gradient, setup_context=_save_index)
-torch.library.register_autograd("toothops::scatter_rows", _scatter_gradient, setup_context=_save_index)
+    return rows.new_empty((rows.shape[0], point_count, rows.shape[-1]))

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from toothops.extension import kernels
 from toothops.ops.arguments import Arguments
+from toothops.ops.differentiable import traced_as
 from toothops.ops.gather import scatter
 from toothops.ops.neighbors import search
 from toothops.results import Groups
@@ -40,7 +41,7 @@ def group_votes(
         radius=check.number("radius", radius),
         by_index=True,
     )
-    return Groups(kernels.group_votes.default(centers, votes, features, index), index)
+    return Groups(_group(centers, votes, features, index), index)
 
 
 @torch.library.register_fake("toothops::group_votes")
@@ -48,18 +49,22 @@ def _(centers: Tensor, votes: Tensor, features: Tensor, index: Tensor) -> Tensor
     return votes.new_empty((*index.shape, 3 + features.shape[2]))
 
 
-def _save_index(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(inputs[3])
-    ctx.vote_count = inputs[1].shape[1]
+class _Group(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, centers: Tensor, votes: Tensor, features: Tensor, index: Tensor) -> Tensor:
+        ctx.save_for_backward(index)
+        ctx.vote_count = votes.shape[1]
+        return kernels.group_votes.default(centers, votes, features, index)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (index,) = ctx.saved_tensors
+        grad_centers = None
+        if ctx.needs_input_grad[0]:
+            # Scattering each slot to its own centre skips the padding, and beats a masked sum of three columns.
+            rows = torch.arange(index.shape[1], device=index.device).unsqueeze(1)
+            grad_centers = -scatter(grad[..., :3], torch.where(index >= 0, rows, index), index.shape[1])
+        return grad_centers, *scatter(grad, index, ctx.vote_count).tensor_split([3], dim=2), None
 
 
-def _gradient(ctx: Any, grad: Tensor) -> Any:
-    (index,) = ctx.saved_tensors
-    per_vote = scatter(grad.flatten(1, 2), index.flatten(1), ctx.vote_count)
-    grad_centers = None
-    if ctx.needs_input_grad[0]:
-        grad_centers = -torch.where((index >= 0).unsqueeze(3), grad[..., :3], 0).sum(2)
-    return grad_centers, per_vote[..., :3], per_vote[..., 3:], None
-
-
-torch.library.register_autograd("toothops::group_votes", _gradient, setup_context=_save_index)
+_group = traced_as("groups(Tensor centers, Tensor votes, Tensor features, Tensor index) -> Tensor", _Group.apply)

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from toothops.extension import kernels
-from toothops.ops.arguments import Arguments, deterministic
+from toothops.ops.arguments import Arguments
+from toothops.ops.differentiable import deterministic, traced_as
 from toothops.ops.neighbors import unpack
 from toothops.results import Neighbors
 
@@ -22,7 +23,8 @@ def interpolate(values: Tensor, neighbors: Neighbors) -> Tensor:
     index, sq_dist = unpack(check, neighbors)
     index = check.indices("neighbors.index", index, "BQk")
     check.floats("neighbors.sq_dist", sq_dist, "BQk")
-    return kernels.interpolate.default(check.promoted(values), index, check.promoted(sq_dist)).to(values.dtype)
+    mean = _interpolate(check.promoted(values), index, check.promoted(sq_dist))
+    return mean if mean.dtype == values.dtype else mean.to(values.dtype)
 
 
 @torch.library.register_fake("toothops::interpolate")
@@ -35,17 +37,20 @@ def _(grad: Tensor, values: Tensor, index: Tensor, sq_dist: Tensor, wants_sq_dis
     return values.new_empty(values.shape), sq_dist.new_empty(sq_dist.shape if wants_sq_dist else 0)
 
 
-def _save_inputs(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(*inputs)
+class _Interpolate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, index: Tensor, sq_dist: Tensor) -> Tensor:
+        ctx.save_for_backward(values, index, sq_dist)
+        return kernels.interpolate.default(values, index, sq_dist)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        wants_sq_dist = ctx.needs_input_grad[2]
+        grad_values, grad_sq_dist = kernels.interpolate_backward.default(
+            grad, *ctx.saved_tensors, wants_sq_dist, deterministic()
+        )
+        return grad_values, None, grad_sq_dist if wants_sq_dist else None
 
 
-@once_differentiable
-def _gradient(ctx: Any, grad: Tensor) -> Any:
-    wants_sq_dist = ctx.needs_input_grad[2]
-    grad_values, grad_sq_dist = kernels.interpolate_backward.default(
-        grad, *ctx.saved_tensors, wants_sq_dist, deterministic()
-    )
-    return grad_values, None, grad_sq_dist if wants_sq_dist else None
-
-
-torch.library.register_autograd("toothops::interpolate", _gradient, setup_context=_save_inputs)
+_interpolate = traced_as("weighted_mean(Tensor values, Tensor index, Tensor sq_dist) -> Tensor", _Interpolate.apply)

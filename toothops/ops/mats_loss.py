@@ -8,7 +8,8 @@ from torch.autograd.function import once_differentiable
 
 from toothops.extension import kernels
 from toothops.ops.arguments import Arguments
-from toothops.reference.mats_loss import SIMILARITIES, Similarity, combine_sums
+from toothops.ops.differentiable import traced_as
+from toothops.reference.mats_loss import SIMILARITIES, Similarity
 from toothops.results import MatsLoss
 
 
@@ -41,18 +42,54 @@ def mats_loss(
     check.count("the number of classes", logits.shape[2], 1)
     check.count("the width of features", features.shape[2], 1)
     check.choice("similarity", similarity, SIMILARITIES)
-    weights = (check.number("alpha", alpha), check.number("beta", beta), check.number("gamma", gamma))
-    lengths = check.per_cloud("lengths", lengths)
-    sums = kernels.mats_sums.default(
+    terms = _terms(
         check.promoted(logits),
         check.promoted(features),
-        torch.nn.functional.normalize(check.promoted(prototypes.detach()), dim=1),
+        check.promoted(prototypes),
+        check.promoted(prior),
         None if pseudo_labels is None else check.indices("pseudo_labels", pseudo_labels, "BN"),
-        lengths,
+        check.per_cloud("lengths", lengths),
         check.number("threshold", threshold, 0, 1),
         SIMILARITIES.index(similarity),
+        [check.number("alpha", alpha), check.number("beta", beta), check.number("gamma", gamma)],
     )
-    return combine_sums(sums, logits.shape[1], lengths, prior, *weights)
+    return MatsLoss(*terms.unbind())
+
+
+class _Terms(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        logits: Tensor,
+        features: Tensor,
+        prototypes: Tensor,
+        prior: Tensor,
+        labels: Tensor | None,
+        lengths: Tensor | None,
+        threshold: float,
+        similarity: int,
+        weights: list[float],
+    ) -> Tensor:
+        inputs = (logits, features, torch.nn.functional.normalize(prototypes, dim=1), labels, lengths)
+        ctx.options = (threshold, similarity)
+        sums = kernels.mats_sums.default(*inputs, *ctx.options)
+        parts, jacobian = kernels.mats_terms.default(sums, lengths, prior, logits.shape[1], *weights)
+        ctx.save_for_backward(jacobian, *inputs)
+        return parts.sum(1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        jacobian, *inputs = ctx.saved_tensors
+        grad_sums = (grad.view(-1, 1, 1) * jacobian).sum(0)
+        return *kernels.mats_sums_backward.default(grad_sums, *inputs, *ctx.options), *[None] * 7
+
+
+_terms = traced_as(
+    "mats_loss(Tensor logits, Tensor features, Tensor prototypes, Tensor prior, Tensor? labels, Tensor? lengths, "
+    "float threshold, int similarity, float[] weights) -> Tensor",
+    _Terms.apply,
+)
 
 
 @torch.library.register_fake("toothops::mats_sums")
@@ -60,19 +97,11 @@ def _(logits: Tensor, *_: Any) -> Tensor:
     return logits.new_empty((logits.shape[0], 3 + logits.shape[2]))
 
 
+@torch.library.register_fake("toothops::mats_terms")
+def _(sums: Tensor, *_: Any) -> Any:
+    return sums.new_empty((5, sums.shape[1])), sums.new_empty((5, *sums.shape))
+
+
 @torch.library.register_fake("toothops::mats_sums_backward")
 def _(grad: Tensor, logits: Tensor, features: Tensor, *_: Any) -> Any:
     return logits.new_empty(logits.shape), features.new_empty(features.shape)
-
-
-def _save_inputs(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(*inputs[:5])
-    ctx.options = inputs[5:]
-
-
-@once_differentiable
-def _gradient(ctx: Any, grad: Tensor) -> Any:
-    return *kernels.mats_sums_backward.default(grad, *ctx.saved_tensors, *ctx.options), None, None, None, None, None
-
-
-torch.library.register_autograd("toothops::mats_sums", _gradient, setup_context=_save_inputs)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from toothops.extension import kernels
-from toothops.ops.arguments import Arguments, at_least_3d, wants_gradient
+from toothops.ops.arguments import Arguments, at_least_3d
+from toothops.ops.differentiable import traced_as, wants_gradient
 from toothops.ops.gather import gather, scatter
 from toothops.results import Neighbors
 
@@ -111,7 +112,7 @@ def search(
 ) -> Neighbors:
     """The search on checked arguments. Without queries, the points are their own."""
     ends = (points if queries is None else queries, points)
-    differentiable = wants_gradient(*ends)
+    differentiable = wants_gradient(*ends) or torch.compiler.is_exporting()
     if differentiable:
         queries, points = None if queries is None else queries.detach(), points.detach()
     index, sq_dist = kernels.neighbors.default(
@@ -124,8 +125,7 @@ def search(
         by_index,
         exclude_self,
     )
-    # Attached apart from the search, so that calls without gradients skip the autograd wrapper's cost.
-    return Neighbors(index, kernels.attach_distances.default(sq_dist, index, *ends) if differentiable else sq_dist)
+    return Neighbors(index, _attach_gradient(sq_dist, index, *ends) if differentiable else sq_dist)
 
 
 @torch.library.register_fake("toothops::neighbors")
@@ -134,25 +134,24 @@ def _(queries: Tensor | None, points: Tensor, query_lengths: Any, point_lengths:
     return points.new_empty(shape, dtype=torch.int64), points.new_empty(shape)
 
 
-def _copy_distances(sq_dist: Tensor, *_: Tensor) -> Tensor:
-    return sq_dist.clone()
+class _Distances(torch.autograd.Function):
+    """Gives the search's distances their gradient, at no cost unless it is used."""
+
+    @staticmethod
+    def forward(ctx: Any, sq_dist: Tensor, index: Tensor, queries: Tensor, points: Tensor) -> Tensor:
+        ctx.save_for_backward(index, queries, points)
+        return sq_dist.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        index, queries, points = ctx.saved_tensors
+        found = (index >= 0).unsqueeze(3)
+        # Both factors are masked: padded slots may have inf in the gradient and NaN in the query.
+        offsets = torch.where(found, gather(points, index) - queries.unsqueeze(2), 0)
+        pull = 2 * torch.where(found, grad.unsqueeze(3), 0) * offsets
+        return None, None, -pull.sum(2), scatter(pull, index, points.shape[1])
 
 
-def _save_ends(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(*inputs[1:])
-
-
-def _distance_gradient(ctx: Any, grad: Tensor) -> Any:
-    index, queries, points = ctx.saved_tensors
-    found = (index >= 0).unsqueeze(3)
-    # Both factors are masked: padded slots may have inf in the gradient and NaN in the query.
-    offsets = torch.where(found, gather(points, index) - queries.unsqueeze(2), 0)
-    pull = 2 * torch.where(found, grad.unsqueeze(3), 0) * offsets
-    return None, None, -pull.sum(2), scatter(pull.flatten(1, 2), index.flatten(1), points.shape[1])
-
-
-torch.library.define(
-    "toothops::attach_distances", "(Tensor sq_dist, Tensor index, Tensor queries, Tensor points) -> Tensor"
+_attach_gradient = traced_as(
+    "distances(Tensor sq_dist, Tensor index, Tensor queries, Tensor points) -> Tensor", _Distances.apply
 )
-torch.library.impl("toothops::attach_distances", "default", _copy_distances)
-torch.library.register_autograd("toothops::attach_distances", _distance_gradient, setup_context=_save_ends)

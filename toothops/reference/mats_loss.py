@@ -45,22 +45,18 @@ def mats_loss(
         pseudo_labels = torch.where(confidence >= threshold, most_probable, -1)
     chosen = pseudo_labels.unsqueeze(2) == torch.arange(logits.shape[2], device=logits.device)
 
-    terms = [-p * log_p, -phi * phi.log(), torch.where(chosen, -phi.detach() * log_p, 0)]
-    per_point = torch.cat([*(term.sum(2, keepdim=True) for term in terms), p], dim=2)
-    sums = torch.where(counted, per_point, 0).sum(1)
-    return combine_sums(sums, logits.shape[1], lengths, prior, alpha, beta, gamma)
+    counts = counted.sum(1)
+    terms = (-p * log_p, -phi * phi.log(), torch.where(chosen, -phi.detach() * log_p, 0))
+    entropy, self_entropy, pseudo_label = (
+        torch.where(counted, term, 0).sum() / counts.sum().clamp(min=1) for term in terms
+    )
 
-
-def combine_sums(
-    sums: Tensor, point_count: int, lengths: Tensor | None, prior: Tensor, alpha: float, beta: float, gamma: float
-) -> MatsLoss:
-    """The loss from each cloud's `(B, 3 + K)` sums of entropy, self-entropy, pseudo-label loss and probabilities."""
-    counts = sums.new_full(sums.shape[:1], point_count) if lengths is None else lengths.to(sums.dtype)
+    shares = torch.where(counted, p, 0).sum(1)
     if prior.dim() == 1:
-        sums, counts = sums.sum(0, keepdim=True), counts.sum(0, keepdim=True)
-    entropy, self_entropy, pseudo_label = sums[:, :3].sum(0) / counts.sum().clamp(min=1)
-    shares = sums[:, 3:] / counts.clamp(min=1).unsqueeze(1)
-    log_ratio = (shares.clamp(min=FLOOR) / prior.detach().to(sums.dtype).clamp(min=FLOOR)).log()
+        shares, counts = shares.sum(0), counts.sum(0)
+    shares = shares / counts.clamp(min=1)
+    log_ratio = (shares.clamp(min=FLOOR) / prior.detach().clamp(min=FLOOR)).log()
     diversity = (shares * log_ratio).sum() / (counts > 0).sum().clamp(min=1)  # the mean over clouds that have points
-    total = entropy.add(diversity, alpha=alpha).add(self_entropy, alpha=beta).add(pseudo_label, alpha=gamma)
+
+    total = entropy + alpha * diversity + beta * self_entropy + gamma * pseudo_label
     return MatsLoss(total, entropy, diversity, self_entropy, pseudo_label)
