@@ -55,7 +55,7 @@ def measure(
         try:
             check(run())
         except AssertionError:
-            if contender.name == OURS:
+            if contender.name.startswith(OURS):
                 raise
             right = False
         start = time.perf_counter()

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import tinyobjloader
 
 from toothops.mesh.formats.polygons import Polygons, check_size
 
@@ -16,6 +15,8 @@ _BAD_LINE = re.compile(rf"\n[ \t]*+(v(?=\s)(?!{_COORDINATES})|f(?=\s)(?!{_CORNER
 
 def parse_obj(data: bytes) -> Polygons:
     """Parse all objects and groups as one mesh."""
+    import tinyobjloader
+
     check_size(data.count(b"\nf ") + data.count(b"\nf\t"), data.count(b"\nv ") + data.count(b"\nv\t"))
     text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     text = "\n" + text.replace("\\\n", " ") + "\n"
