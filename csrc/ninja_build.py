@@ -120,7 +120,7 @@ def glue_units(flags: Sequence[str]) -> list[Unit]:
 
 def cpu_units(flags: Sequence[str] = ()) -> list[Unit]:
     """Every CPU kernel, once per instruction set."""
-    command = (*CXX, *COMMON_FLAGS, "-O2", "-ftree-vectorize", "-fno-math-errno", "-Wall", "-Wno-psabi")
+    command = (*CXX, *COMMON_FLAGS, "-O2", "-ftree-vectorize", "-funswitch-loops", "-fno-math-errno", "-Wall", "-Wno-psabi")
     command += ("-fno-tree-slp-vectorize",)  # that pass crashes GCC 12 on AVX-512, and the vectors are explicit anyway
     return [
         Unit(source, f"{source.stem}.{isa}.o", (*command, f"-DTOOTHOPS_ISA={isa}", *isa_flags, *flags))

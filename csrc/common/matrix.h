@@ -61,8 +61,8 @@ TOOTHOPS_INLINE void accumulate_panel(Vec<T> (&sums)[kRows][kVectors], Strided<T
 enum class Into { replace, add };
 
 template <int kRows, int kVectors, class T>
-__attribute__((noinline)) void multiply_panel(Strided<T> left, const T* right, int64_t right_stride, int64_t depth,
-                                              T* out, int64_t out_stride, Into into) {
+__attribute__((noinline)) void multiply_panel(const Strided<T>& left, const T* right, int64_t right_stride,
+                                              int64_t depth, T* out, int64_t out_stride, Into into) {
   Vec<T> sums[kRows][kVectors];
   TOOTHOPS_UNROLL for (int r = 0; r < kRows; ++r) {
     TOOTHOPS_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Vec<T>{};

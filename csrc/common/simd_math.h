@@ -7,17 +7,24 @@ namespace toothops {
 inline namespace TOOTHOPS_ISA {
 
 // For x up to 88. Below -60 the result is 0, which keeps slow subnormal numbers out of later products.
-TOOTHOPS_INLINE Vec<float> exponential(Vec<float> x) {
+// One vector's steps are a long chain, so several at once go faster.
+template <int kCount>
+TOOTHOPS_INLINE void exponentiate(Vec<float> (&x)[kCount]) {
   constexpr float kRounder = 12582912;  // 1.5 * 2^23: adding it leaves the nearest integer in the low bits
-  const Vec<float> shifted = multiply_add(x, splat(1.44269504f), splat(kRounder));
-  const Vec<float> twos = shifted - kRounder;
-  const Vec<float> rest = multiply_add(twos, splat(2.12194440e-4f), multiply_add(twos, splat(-0.693359375f), x));
-  Vec<float> series = splat(1 / 720.f);
-  TOOTHOPS_UNROLL for (float term : {1 / 120.f, 1 / 24.f, 1 / 6.f, 1 / 2.f, 1.f, 1.f}) {
-    series = multiply_add(series, rest, splat(term));
+  Vec<float> shifted[kCount], rest[kCount], series[kCount];
+  TOOTHOPS_UNROLL for (int i = 0; i < kCount; ++i) shifted[i] = multiply_add(x[i], splat(1.44269504f), splat(kRounder));
+  TOOTHOPS_UNROLL for (int i = 0; i < kCount; ++i) {
+    const Vec<float> twos = shifted[i] - kRounder;
+    rest[i] = multiply_add(twos, splat(2.12194440e-4f), multiply_add(twos, splat(-0.693359375f), x[i]));
+    series[i] = splat(1 / 720.f);
   }
-  const Vec<float> power = Vec<float>((Vec<uint32_t>(shifted) << 23) + Vec<uint32_t>(splat(1.f)));
-  return x < -60 ? Vec<float>{} : series * power;
+  TOOTHOPS_UNROLL for (float term : {1 / 120.f, 1 / 24.f, 1 / 6.f, 1 / 2.f, 1.f, 1.f}) {
+    TOOTHOPS_UNROLL for (int i = 0; i < kCount; ++i) series[i] = multiply_add(series[i], rest[i], splat(term));
+  }
+  TOOTHOPS_UNROLL for (int i = 0; i < kCount; ++i) {
+    const Vec<float> power = Vec<float>((Vec<uint32_t>(shifted[i]) << 23) + Vec<uint32_t>(splat(1.f)));
+    x[i] = x[i] < -60 ? Vec<float>{} : series[i] * power;
+  }
 }
 
 // For positive normal x.
@@ -30,9 +37,18 @@ TOOTHOPS_INLINE Vec<float> logarithm(Vec<float> x) {
   return multiply_add(__builtin_convertvector(twos, Vec<float>), splat(0.693147181f), series * ratio);
 }
 
-inline Vec<double> exponential(Vec<double> x) {
-  for (int lane = 0; lane < kLanes<double>; ++lane) x[lane] = std::exp(x[lane]);
-  return x;
+template <int kCount>
+void exponentiate(Vec<double> (&x)[kCount]) {
+  for (Vec<double>& vector : x) {
+    for (int lane = 0; lane < kLanes<double>; ++lane) vector[lane] = std::exp(vector[lane]);
+  }
+}
+
+// Calls step(first, width) over [begin, end), with a compile-time width of four while that fits, and then of one.
+template <class Step>
+TOOTHOPS_INLINE void in_fours(int64_t begin, int64_t end, const Step& step) {
+  for (; begin + 4 <= end; begin += 4) step(begin, std::integral_constant<int, 4>());
+  for (; begin < end; ++begin) step(begin, std::integral_constant<int, 1>());
 }
 
 inline Vec<double> logarithm(Vec<double> x) {

@@ -15,12 +15,13 @@ template <class T>
 TOOTHOPS_INLINE Winner<T> find_winner(const Extremes<T>& in, const Activator<T>& activator, int64_t row, int64_t c) {
   const int64_t left = in.channels - c;
   const Vec<T> scale = load(in.affine + c, left), shift = load(in.affine + in.channels + c, left);
-  const auto of_side = [&](int side) -> Winner<T> {
+  const auto of_side = [&](int side) __attribute__((always_inline)) {
     const int64_t at = (row * in.sides + side) * in.channels + c;
     const Vec<T> z = load(in.values + at, left);
     const Ints<T> slot = load_ints<T>(in.slots + at, left);
-    const auto result = activator(multiply_add(z, scale, shift));
-    return {z, slot < 0 ? Vec<T>{} : result.value, slot < 0 ? Vec<T>{} : result.slope, slot};
+    typename Activator<T>::Result result[1];
+    activator({multiply_add(z, scale, shift)}, result);
+    return Winner<T>{z, slot < 0 ? Vec<T>{} : result->value, slot < 0 ? Vec<T>{} : result->slope, slot};
   };
   const Winner<T> first = of_side(0);
   if (in.sides == 1) return first;

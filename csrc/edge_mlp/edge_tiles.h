@@ -31,15 +31,24 @@ class Activator {
                                  : kind == Activation::leaky_relu ? kLeakySlope
                                                                   : 1)) {}
 
-  TOOTHOPS_INLINE Result operator()(Vec<T> y) const {
+  template <int kCount>
+  TOOTHOPS_INLINE void operator()(const Vec<T> (&y)[kCount], Result (&results)[kCount]) const {
     if (!is_mish_) {
-      const Vec<T> slope = y > 0 ? splat<T>(1) : negative_slope_;
-      return {y * slope, slope};
+      TOOTHOPS_UNROLL for (int i = 0; i < kCount; ++i) {
+        const Vec<T> slope = y[i] > 0 ? splat<T>(1) : negative_slope_;
+        results[i] = {y[i] * slope, slope};
+      }
+      return;
     }
     // tanh(softplus(y)) = n / (n + 2) with n = e (e + 2) and e = exp(y); from 20 on it rounds to 1.
-    const Vec<T> capped = lesser(splat<T>(20), y), e = exponential(capped), n = e * (e + 2), inverse = 1 / (n + 2);
-    const Vec<T> gate = n * inverse;
-    return {y * gate, multiply_add(4 * capped * inverse, multiply_add(e, e, e) * inverse, gate)};
+    Vec<T> powers[kCount];
+    TOOTHOPS_UNROLL for (int i = 0; i < kCount; ++i) powers[i] = lesser(splat<T>(20), y[i]);
+    exponentiate(powers);
+    TOOTHOPS_UNROLL for (int i = 0; i < kCount; ++i) {
+      const Vec<T> e = powers[i], n = e * (e + 2), inverse = 1 / (n + 2), gate = n * inverse;
+      results[i] = {y[i] * gate,
+                    multiply_add(4 * lesser(splat<T>(20), y[i]) * inverse, multiply_add(e, e, e) * inverse, gate)};
+    }
   }
 
  private:
@@ -96,11 +105,18 @@ struct EdgeTile {
         const Vec<T> scale = load(affine + c, left), center = load(run.center + c, left);
         const Vec<T> shift = load(affine + channels + c, left);
         T *values = hidden.row(0) + c, *derivatives = slopes.row(0) + c;
-        for (int e = run.begin, stop = run.end; e < stop; ++e) {
-          const auto result = activator(multiply_add(load(source[e] + c, left) + center, scale, shift));
-          store(values + e * stride, result.value);
-          if (kSlopes) store(derivatives + e * stride, result.slope);
-        }
+        in_fours(run.begin, run.end, [&](int64_t e, auto width) __attribute__((always_inline)) {
+          constexpr int kWidth = width;
+          Vec<T> y[kWidth];
+          typename Activator<T>::Result results[kWidth];
+          TOOTHOPS_UNROLL for (int i = 0; i < kWidth; ++i) y[i] =
+              multiply_add(load(source[e + i] + c, left) + center, scale, shift);
+          activator(y, results);
+          TOOTHOPS_UNROLL for (int i = 0; i < kWidth; ++i) {
+            store(values + (e + i) * stride, results[i].value);
+            if (kSlopes) store(derivatives + (e + i) * stride, results[i].slope);
+          }
+        });
       }
     }
   }

@@ -24,30 +24,34 @@ MatsInput<T> read_input(Call& call, const Tensor& logits, const Tensor& features
           classes,
           width,
           static_cast<T>(threshold),
-          static_cast<Similarity>(similarity)};
+          static_cast<Similarity>(similarity),
+          nullptr};
 }
 
-Tensor mats_sums(Tensor logits, Tensor features, Tensor prototypes, OptionalTensor labels, OptionalTensor lengths,
-                 double threshold, int64_t similarity) {
-  OptionalTensor sums;
+std::tuple<Tensor, Tensor> mats_sums(Tensor logits, Tensor features, Tensor prototypes, OptionalTensor labels,
+                                     OptionalTensor lengths, double threshold, int64_t similarity) {
+  OptionalTensor sums, cosines;
   for_float_type(logits, [&](auto zero) {
     using T = decltype(zero);
     Call call(logits);
-    const auto in = read_input<T>(call, logits, features, prototypes, labels, lengths, threshold, similarity);
+    auto in = read_input<T>(call, logits, features, prototypes, labels, lengths, threshold, similarity);
+    in.cosines = call.write_if<T>(logits.is_cpu(), cosines, {in.batch, in.point_count + kSpareRows, in.classes});
     // These sums decide every gradient, so their order is always fixed.
     call.run(MatsSums<T>{in, call.write<T>(sums, {in.batch, kClassShares + in.classes})}, true);
   });
-  return *sums;
+  return {*sums, *cosines};
 }
 
-std::tuple<Tensor, Tensor> mats_sums_backward(Tensor grad, Tensor logits, Tensor features, Tensor prototypes,
-                                              OptionalTensor labels, OptionalTensor lengths, double threshold,
-                                              int64_t similarity) {
+std::tuple<Tensor, Tensor> mats_sums_backward(Tensor grad, Tensor cosines, Tensor logits, Tensor features,
+                                              Tensor prototypes, OptionalTensor labels, OptionalTensor lengths,
+                                              double threshold, int64_t similarity) {
   OptionalTensor grad_logits, grad_features;
   for_float_type(logits, [&](auto zero) {
     using T = decltype(zero);
     Call call(logits);
-    const auto in = read_input<T>(call, logits, features, prototypes, labels, lengths, threshold, similarity);
+    auto in = read_input<T>(call, logits, features, prototypes, labels, lengths, threshold, similarity);
+    if (logits.is_cpu())
+      in.cosines = const_cast<T*>(call.read<T>(cosines, {in.batch, in.point_count + kSpareRows, in.classes}));
     call.run(MatsSumsBackward<T>{in, call.read<T>(grad, {in.batch, kClassShares + in.classes}),
                                  call.write<T>(grad_logits, {in.batch, in.point_count, in.classes}),
                                  call.write<T>(grad_features, {in.batch, in.point_count, in.width})});
@@ -80,9 +84,10 @@ STABLE_TORCH_LIBRARY_FRAGMENT(toothops, m) {
       "gamma) -> (Tensor, Tensor)");
   m.def(
       "mats_sums(Tensor logits, Tensor features, Tensor prototypes, Tensor? labels, Tensor? lengths, float threshold, "
-      "int similarity) -> Tensor");
+      "int similarity) -> (Tensor, Tensor)");
   m.def(
-      "mats_sums_backward(Tensor grad, Tensor logits, Tensor features, Tensor prototypes, Tensor? labels, "
+      "mats_sums_backward(Tensor grad, Tensor cosines, Tensor logits, Tensor features, Tensor prototypes, Tensor? "
+      "labels, "
       "Tensor? lengths, float threshold, int similarity) -> (Tensor, Tensor)");
 }
 TOOTHOPS_REGISTER(m.impl("mats_sums", TORCH_BOX(&mats_sums)); m.impl("mats_terms", TORCH_BOX(&mats_terms));

@@ -16,6 +16,8 @@ constexpr double kLeastSimilarity = 1e-8;
 // Softmax inputs count as no lower than this below their maximum, so that a class masked with -inf is harmless.
 constexpr double kLeastShiftedLogit = -1e4;
 
+constexpr int kSpareRows = 32;
+
 // Columns of a cloud's sums, over its points, with p = softmax(logits).
 enum MatsColumn {
   kEntropy,      // -sum_k p_k log p_k
@@ -36,6 +38,9 @@ struct MatsInput {
   int64_t batch, point_count, classes, width;  // classes and width are at least 1
   T threshold;
   Similarity similarity;
+  // The CPU kernels' own, from forward to backward: (batch, point_count + kSpareRows, classes). A GPU computes them
+  // again.
+  T* cosines;
 };
 
 template <class T>

@@ -1,5 +1,5 @@
 // A thread transposes a tile of points, so that each lane is a point and no class count wastes lanes. The tile stays in
-// cache, and backward computes it again. Bound by the prototype products and the exponentials.
+// cache, and backward computes all but the cosines again. Bound by the prototype products and the exponentials.
 #include "common/cloud_sums.h"
 #include "common/matrix.h"
 #include "common/simd_math.h"
@@ -28,7 +28,8 @@ class Tile {
         compared_(softmax_is_shared_ ? p_ : grad_features_ + input.width * kPoints) {}
 
   // Evaluates `count` points from the batch's row `first`. Further lanes hold leftovers, and are not used.
-  void evaluate(int64_t first, int count) {
+  // `cosines` is the tile's (classes, kPoints), which the forward pass writes.
+  void evaluate(int64_t first, int count, T* cosines, bool is_forward) {
     first_ = first, count_ = count;
     transpose(in_.logits + first * in_.classes, in_.classes, count, in_.classes, log_p_, kPoints);
     if (!softmax_is_shared_)
@@ -37,8 +38,8 @@ class Tile {
       softmax(log_p_ + at, p_ + at, in_.classes);
       points_[at / kLanes<T>].inverse_norm = 1 / greater(splat<T>(kLeastNorm), square_root(prepare_features(at)));
     }
-    multiply<T>({in_.prototypes, in_.width, 1}, compared_, kPoints, phi_, kPoints, in_.classes, in_.width, kPoints);
-    for (int v = 0; v < kVectors; ++v) finish(v);
+    if (is_forward) write_cosines(cosines);
+    for (int v = 0; v < kVectors; ++v) finish(v, cosines + v * kLanes<T>);
   }
 
   // Adds to sums of shape (kClassShares + classes, lanes).
@@ -92,15 +93,23 @@ class Tile {
     return most;
   }
 
+  // Sets powers = exp(values - most), and shows each to `use`.
+  template <class Use>
+  static TOOTHOPS_INLINE void write_powers(const T* values, V most, T* powers, int64_t count, const Use& use) {
+    in_fours(0, count, [&](int64_t k, auto width) __attribute__((always_inline)) {
+      constexpr int kWidth = width;
+      V some[kWidth];
+      TOOTHOPS_UNROLL for (int i = 0; i < kWidth; ++i) some[i] = row(values, k + i) - most;
+      exponentiate(some);
+      TOOTHOPS_UNROLL for (int i = 0; i < kWidth; ++i) set(powers, k + i, some[i]), use(k + i, some[i]);
+    });
+  }
+
   // `values` become log-probabilities.
   static void softmax(T* values, T* probabilities, int64_t count) {
     const V most = greatest(values, count);
     V total{};
-    for (int64_t k = 0; k < count; ++k) {
-      const V power = exponential(row(values, k) - most);
-      set(probabilities, k, power);
-      total += power;
-    }
+    write_powers(values, most, probabilities, count, [&](int64_t, V power) { total += power; });
     const V share = 1 / total, log_total = logarithm(total);
     for (int64_t k = 0; k < count; ++k) {
       set(probabilities, k, row(probabilities, k) * share);
@@ -113,29 +122,37 @@ class Tile {
     const int64_t width = in_.width;
     T* const compared = compared_ + at;
     const T* const next = in_.features + (first_ + kPoints) * width;
-    const bool exponentiate = in_.similarity == Similarity::softmax_features && !softmax_is_shared_;
-    const V most = exponentiate ? greatest(compared, width) : V{};
     V sq_norm{};
-    for (int64_t d = 0; d < width; ++d) {
-      prefetch(next, at, width, d);
-      V value = row(compared, d);
-      if (exponentiate) set(compared, d, value = exponential(value - most));
-      sq_norm = multiply_add(value, value, sq_norm);
+    const auto add = [&](int64_t d, V value) { prefetch(next, at, width, d), sq_norm += value * value; };
+    if (in_.similarity == Similarity::softmax_features && !softmax_is_shared_) {
+      write_powers(compared, greatest(compared, width), compared, width, add);
+    } else {
+      for (int64_t d = 0; d < width; ++d) add(d, row(compared, d));
     }
     return sq_norm;
   }
 
-  void finish(int v) {
+  void write_cosines(T* cosines) const {
+    const int64_t classes = in_.classes;
+    multiply<T>({in_.prototypes, in_.width, 1}, compared_, kPoints, phi_, kPoints, classes, in_.width, kPoints);
+    for (int v = 0; v < kVectors; ++v) {
+      const V inverse_norm = points_[v].inverse_norm;
+      const T* products = phi_ + v * kLanes<T>;
+      for (int64_t k = 0; k < classes; ++k) set(cosines + v * kLanes<T>, k, row(products, k) * inverse_norm);
+    }
+  }
+
+  void finish(int v, const T* cosines) {
     const int at = v * kLanes<T>;
     const int64_t classes = in_.classes;
     T *const p = p_ + at, *const log_p = log_p_ + at, *const phi = phi_ + at, *const log_phi = log_phi_ + at;
     const V inverse_norm = points_[v].inverse_norm;
     if (in_.similarity == Similarity::softmax) {
-      for (int64_t k = 0; k < classes; ++k) set(log_phi, k, row(phi, k) * inverse_norm);
+      for (int64_t k = 0; k < classes; ++k) set(log_phi, k, row(cosines, k));
       softmax(log_phi, phi, classes);
     } else {
       for (int64_t k = 0; k < classes; ++k) {
-        const V floored = greater(splat<T>(kLeastSimilarity), row(phi, k) * inverse_norm);
+        const V floored = greater(splat<T>(kLeastSimilarity), row(cosines, k));
         set(phi, k, floored);
         set(log_phi, k, logarithm(floored));
       }
@@ -144,6 +161,7 @@ class Tile {
     V entropy{}, self_entropy{}, weight{}, label_log_p{};
     for (int64_t k = 0; k < classes; ++k) {
       prefetch(in_.logits + (first_ + kPoints) * classes, at, classes, k);
+      prefetch(cosines + kPoints * classes, at, classes, k);
       entropy = multiply_add(row(p, k), row(log_p, k), entropy);
       self_entropy = multiply_add(row(phi, k), row(log_phi, k), self_entropy);
       weight = label == Int<T>(k) ? row(phi, k) : weight;
@@ -225,6 +243,12 @@ class Tile {
 
 constexpr int64_t kSpan = 512;  // points in a task, and in a single-precision partial sum
 
+template <class T>
+T* cosines_at(const MatsInput<T>& in, int64_t cloud, int64_t row) {
+  static_assert(Tile<T>::kPoints <= kSpareRows);
+  return in.cosines + (row + cloud * kSpareRows) * in.classes;
+}
+
 // Calls body(tile, task, cloud, begin, counted_end, end) for spans of the batch's rows.
 template <class T, class Body>
 void for_spans(const MatsInput<T>& in, const Body& body) {
@@ -247,10 +271,10 @@ template <Isa>
 void MatsSums<T>::cpu() const {
   const int64_t columns = kClassShares + input.classes, spans = divide_up(input.point_count, kSpan);
   Buffer<T> span_sums(input.batch * spans * columns);
-  for_spans(input, [&](Tile<T>& tile, int64_t task, int64_t, int64_t begin, int64_t end, int64_t) {
+  for_spans(input, [&](Tile<T>& tile, int64_t task, int64_t cloud, int64_t begin, int64_t end, int64_t) {
     Buffer<T> lanes(columns * kLanes<T>, T());
     for (int64_t row = begin; row < end; row += tile.kPoints) {
-      tile.evaluate(row, std::min<int64_t>(tile.kPoints, end - row));
+      tile.evaluate(row, std::min<int64_t>(tile.kPoints, end - row), cosines_at(input, cloud, row), true);
       tile.add_to(lanes.data());
     }
     for (int64_t c = 0; c < columns; ++c) span_sums[task * columns + c] = lane_sum(load(&lanes[c * kLanes<T>]));
@@ -270,7 +294,7 @@ template <Isa>
 void MatsSumsBackward<T>::cpu() const {
   for_spans(input, [&](Tile<T>& tile, int64_t, int64_t cloud, int64_t begin, int64_t counted_end, int64_t end) {
     for (int64_t row = begin; row < counted_end; row += tile.kPoints) {
-      tile.evaluate(row, std::min<int64_t>(tile.kPoints, counted_end - row));
+      tile.evaluate(row, std::min<int64_t>(tile.kPoints, counted_end - row), cosines_at(input, cloud, row), false);
       tile.backward(grad_sums + cloud * (kClassShares + input.classes), grad_logits, grad_features);
     }
     std::fill(grad_logits + counted_end * input.classes, grad_logits + end * input.classes, T());

@@ -72,9 +72,9 @@ class _Terms(torch.autograd.Function):
     ) -> Tensor:
         inputs = (logits, features, torch.nn.functional.normalize(prototypes, dim=1), labels, lengths)
         ctx.options = (threshold, similarity)
-        sums = kernels.mats_sums.default(*inputs, *ctx.options)
+        sums, cosines = kernels.mats_sums.default(*inputs, *ctx.options)
         parts, jacobian = kernels.mats_terms.default(sums, lengths, prior, logits.shape[1], *weights)
-        ctx.save_for_backward(jacobian, *inputs)
+        ctx.save_for_backward(jacobian, cosines, *inputs)
         return parts.sum(1)
 
     @staticmethod
@@ -93,8 +93,10 @@ _terms = traced_as(
 
 
 @torch.library.register_fake("toothops::mats_sums")
-def _(logits: Tensor, *_: Any) -> Tensor:
-    return logits.new_empty((logits.shape[0], 3 + logits.shape[2]))
+def _(logits: Tensor, *_: Any) -> Any:
+    batch, count, classes = logits.shape
+    cosines = (batch, count + 32, classes) if logits.device.type == "cpu" else (0,)
+    return logits.new_empty((batch, 3 + classes)), logits.new_empty(cosines)
 
 
 @torch.library.register_fake("toothops::mats_terms")
@@ -103,5 +105,5 @@ def _(sums: Tensor, *_: Any) -> Any:
 
 
 @torch.library.register_fake("toothops::mats_sums_backward")
-def _(grad: Tensor, logits: Tensor, features: Tensor, *_: Any) -> Any:
+def _(grad: Tensor, cosines: Tensor, logits: Tensor, features: Tensor, *_: Any) -> Any:
     return logits.new_empty(logits.shape), features.new_empty(features.shape)
