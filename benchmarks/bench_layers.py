@@ -97,16 +97,15 @@ def test_edge_conv(measure: Measure, device: torch.device, case: Case, contender
 
 @contest(LEVEL_CASES, LEVEL_CONTENDERS)
 def test_set_abstraction(measure: Measure, device: torch.device, case: Case, contender: Contender) -> None:
-    """The balls are full, so toothops gains nothing from padding. Only its own time includes the ball query."""
+    """The balls are full, so toothops gains nothing from padding."""
     points = inputs.cloud("scan", case.batch, case.points).to(device)
     features = torch.randn(case.batch, case.points, case.channels, device=device)
     crowded = toothops.knn_graph(points, case.k).sq_dist[..., -1] < case.radius**2
     centers = toothops.gather(points, crowded.float().topk(case.centers).indices)
-    index = toothops.ball_query(centers, points, case.radius, case.k).index
-    assert (index >= 0).all()
+    assert (toothops.ball_query(centers, points, case.radius, case.k).index >= 0).all()
 
     def call(make: Any) -> Any:
-        given = (centers, points, features, *([] if make is toothops.nn.SetAbstraction else [index]))
+        given = (centers, points, features)
         return training_call(make, (case.channels, case.widths, case.radius, case.k), given, features)
 
     least = cost.edge_mlp(case.batch, case.centers, case.points, 3 + case.channels, case.k, case.widths)

@@ -11,7 +11,7 @@ import toothops
 from benchmarks import inputs
 from benchmarks.baselines import gpu, search
 from benchmarks.cases import OURS, Case, Contender, contest
-from benchmarks.checks import assert_same_distances, sampled_rows
+from benchmarks.checks import assert_same_distances
 from benchmarks.conftest import Measure
 from toothops.profiling import cost
 
@@ -130,14 +130,18 @@ def least_cost(case: Case) -> cost.Cost:
     return cost.search(case.batch, case.queries, case.points, case.channels, case.k)
 
 
+def sample(answer: Any, queries: Tensor, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Some rows of the last cloud's answer, their queries, and that cloud. The reference is too slow for all."""
+    rows = torch.linspace(0, queries.shape[1] - 1, 16).long()
+    return search.as_index(answer, points.shape[1])[-1:, rows], queries[-1:, rows].cpu(), points[-1:].cpu()
+
+
 @contest(KNN_CASES, KNN)
 def test_knn(measure: Measure, device: torch.device, case: Case, contender: Contender) -> None:
     queries, points = clouds(case, device)
 
     def check(answer: Any) -> None:
-        rows = sampled_rows(queries)
-        asked, cloud = queries[-1:, rows].cpu(), points[-1:].cpu()
-        index = search.as_index(answer, case.points)[-1:, rows]
+        index, asked, cloud = sample(answer, queries, points)
         assert_same_distances(index, asked, cloud, toothops.reference.knn(asked, cloud, case.k))
 
     measure(contender.make(queries, points, case.k), check, least_cost(case))
@@ -148,9 +152,7 @@ def test_ball_query(measure: Measure, device: torch.device, case: Case, contende
     queries, points = clouds(case, device)
 
     def check(answer: Any) -> None:
-        rows = sampled_rows(queries)
-        asked, cloud = queries[-1:, rows].cpu(), points[-1:].cpu()
-        index = search.as_index(answer, case.points)[-1:, rows]
+        index, asked, cloud = sample(answer, queries, points)
         expected = partial(toothops.reference.ball_query, asked, cloud, case.radius, case.k)
         if contender.name == OURS:
             assert index.equal(expected(order=case.order).index)

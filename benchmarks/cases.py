@@ -30,7 +30,7 @@ class Contender:
     """`make` takes a case's inputs and returns the call to time. `suits` leaves out what it cannot do or hold."""
 
     name: str
-    make: Callable[..., Callable[[], Any]]
+    make: Callable[..., Callable[..., Any]]
     devices: tuple[str, ...] = ("cpu", "cuda")
     module: str = "torch"
     suits: Callable[[Case, str], bool] = lambda case, device: True

@@ -10,11 +10,6 @@ from toothops import Neighbors, reference
 from toothops.reference.points import squared_distance
 
 
-def sampled_rows(queries: Tensor) -> Tensor:
-    """The reference sorts all pairs, so it checks some of the queries."""
-    return torch.linspace(0, queries.shape[1] - 1, 16).long()
-
-
 def assert_same_distances(index: Tensor, queries: Tensor, points: Tensor, expected: Neighbors) -> None:
     """Peers break ties as they like, so only the distances must agree."""
     measured = squared_distance(reference.gather(points, index), queries.unsqueeze(2))

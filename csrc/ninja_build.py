@@ -120,7 +120,8 @@ def glue_units(flags: Sequence[str]) -> list[Unit]:
 
 def cpu_units(flags: Sequence[str] = ()) -> list[Unit]:
     """Every CPU kernel, once per instruction set."""
-    command = (*CXX, *COMMON_FLAGS, "-O2", "-ftree-vectorize", "-funswitch-loops", "-fno-math-errno", "-Wall", "-Wno-psabi")
+    command = (*CXX, *COMMON_FLAGS, "-O2", "-ftree-vectorize", "-funswitch-loops", "-fno-math-errno")
+    command += ("-Wall", "-Wno-psabi")
     command += ("-fno-tree-slp-vectorize",)  # that pass crashes GCC 12 on AVX-512, and the vectors are explicit anyway
     return [
         Unit(source, f"{source.stem}.{isa}.o", (*command, f"-DTOOTHOPS_ISA={isa}", *isa_flags, *flags))
@@ -149,16 +150,16 @@ def run_ninja(folder: Path, units: Sequence[Unit], libraries: dict[str, Sequence
 
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "build.ninja").open("w") as file:
-        writer = ninja.Writer(file, width=10_000)
+        writer = ninja.Writer(file, width=10_000)  # type: ignore[arg-type]  # its stub asks for a str
         writer.rule("compile", "$run -MD -MF $out.d -c $in -o $out", "compile $out", depfile="$out.d", deps="gcc")
         writer.rule("link", "$run -o $out", "link $out")
         for unit in units:
             run = ninja.escape(shlex.join(unit.command))
-            writer.build(unit.output, "compile", str(unit.source), variables={"run": run})
+            writer.build([unit.output], "compile", [str(unit.source)], variables={"run": run})
         for name, arguments in libraries.items():
             objects = [argument for argument in arguments if argument.endswith(".o")]
             run = ninja.escape(shlex.join([*CXX, "-shared", *arguments]))
-            writer.build(name, "link", objects, variables={"run": run})
+            writer.build([name], "link", objects, variables={"run": run})
     jobs = os.environ.get("MAX_JOBS", str(len(os.sched_getaffinity(0))))
     subprocess.run([Path(ninja.BIN_DIR, "ninja"), "-C", folder, "-j", jobs], check=True)
 

@@ -1,4 +1,4 @@
-"""Forces a kernel variant or a launch size, for tests and profiling. docs/kernels.md lists the settings."""
+"""Forces a kernel variant or a launch size, for tests and profiling. The kernel pages in docs/ list the settings."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -3,15 +3,14 @@
 They have the parameters of `toothops.reference`, so that one state dict serves every contender.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, embedding_bag, linear, normalize
 
-from toothops import MatsLoss, Neighbors, reference
-from toothops.reference.layers import ACTIVATIONS, PooledMlp
+from toothops import MatsLoss, Neighbors, ball_query, reference
+from toothops.reference.layers import ACTIVATIONS
 from toothops.reference.mats_loss import FLOOR
 
 
@@ -57,13 +56,11 @@ class TunedEdgeConv(reference.EdgeConv):
         return _pool(self, edges)
 
 
-class TunedSetAbstraction(PooledMlp):
-    """Takes the ball query's answer."""
+class TunedSetAbstraction(reference.SetAbstraction):
+    """With toothops' own ball query, so that only the layers differ."""
 
-    def __init__(self, in_channels: int, widths: Sequence[int], radius: float, k: int) -> None:
-        super().__init__(3 + in_channels, widths, "relu")
-
-    def forward(self, centers: Tensor, points: Tensor, features: Tensor, index: Tensor) -> Tensor:
+    def forward(self, centers: Tensor, points: Tensor, features: Tensor) -> Tensor:  # type: ignore[override]
+        index = ball_query(centers, points, self.radius, self.k).index
         weight = self.get_parameter("linears.0.weight")
         source = linear(torch.cat([points, features], dim=2), weight)
         return _pool(self, gather(source, index) - linear(centers, weight[:, :3]).unsqueeze(2))

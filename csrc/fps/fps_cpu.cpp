@@ -10,13 +10,14 @@ namespace toothops {
 namespace {
 
 constexpr int kBucket = 64, kFanout = 32;
+constexpr int kFewSamples = 24;  // so many passes over the cloud cost less than sorting it
 
 template <class T>
 class Sampler {
  public:
   void sample(const T* points, int64_t length, int64_t channels, int64_t start, int64_t count, int64_t* out) {
     channels_ = channels;
-    tree_.build(points, length, channels, kBucket);
+    tree_.build(points, length, channels, count > kFewSamples ? kBucket : tree_.kUnsorted);
     count = std::min(count, tree_.size);
     if (count == 0) return;
     fill_buckets(points, length);
@@ -125,7 +126,7 @@ class Sampler {
     }
   }
 
-  // Neighbouring leaves share a bucket where they fit.
+  // Neighbouring leaves share a bucket where they fit. An unsorted cloud is one leaf, in index order, and is cut up.
   void collect_leaves(int32_t at) {
     const Node& node = tree_.nodes[at];
     if (node.children) {
@@ -133,6 +134,11 @@ class Sampler {
       collect_leaves(node.children + 1);
     } else if (!buckets_.empty() && node.end - buckets_.back().begin <= kBucket) {
       absorb(buckets_.back(), node);
+    } else if (node.end - node.begin > kBucket) {
+      for (int64_t begin = node.begin; begin < node.end; begin += kBucket) {
+        buckets_.push_back(
+            {node.box, tree_.index[begin], int32_t(begin), int32_t(std::min<int64_t>(begin + kBucket, node.end)), 0});
+      }
     } else {
       buckets_.push_back(node);
     }

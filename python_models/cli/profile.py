@@ -42,7 +42,7 @@ def profile(
         except (MemoryError, RuntimeError) as error:
             raise ValueError(f"{op} could not run at this shape: {error}") from error
         if unused := settings.keys() - used:
-            raise ValueError(f"no kernel of {op} on {target} read {', '.join(sorted(unused))}; see docs/kernels.md")
+            raise ValueError(f"no kernel of {op} on {target} read {', '.join(sorted(unused))}")
         limits, cost = Limits.measure(target), workload.cost
         floor = limits.floor_seconds(cost)
         described = ", ".join(f"{name}={getattr(Shape(**sizes), name)}" for name in WORKLOADS[op][1])

@@ -92,7 +92,7 @@ def test_every_listed_variant_names_settings_that_a_kernel_reads():
     }
     tables = [(CUDA, "cpu")] if EMULATED else [(CPU, "cpu"), *([(CUDA, device)] if device == "cuda" else [])]
     for table, where in tables:
-        for kernel, settings in [(kernel, settings) for kernel in table for settings in table[kernel]]:
+        for kernel, settings in [(name, forced) for name in table for forced in table[name]]:
             with toothops.tuning.override(**settings) as used:
                 calls[kernel](points.to(where))
             assert used == set(settings)

@@ -26,6 +26,12 @@ def test_takes_every_point_once_and_then_pads(device):
     assert sorted(index[0].tolist()) == [-1] * 6 + list(range(1, 33))
 
 
+@native_only
+@each_cloud
+def test_few_samples(device, make):
+    assert_identical("farthest_point_sample", device, make(2500), 9)
+
+
 @each_variant("fps")
 def test_start(device):
     points = torch.randn(3, 40, 3)

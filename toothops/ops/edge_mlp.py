@@ -60,7 +60,7 @@ class _EdgeMlp(torch.autograd.Function):
     def forward(ctx: Any, source: Tensor, center: Tensor | None, index: Tensor, *fields: Any) -> tuple[Tensor, ...]:
         size = len(Layer._fields)
         layers = [Layer(*fields[start : start + size]) for start in range(0, len(fields), size)]
-        saved: list[Tensor | None] = []
+        saved: list[Any] = []
         z, affine, activation = source, None, 0
         for depth, layer in enumerate(layers):
             signs, moments = _signs(layer) if depth == len(layers) - 1 else None, None

@@ -1,5 +1,6 @@
 """The per-point products that stand in for a first linear layer on every edge."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -12,12 +13,17 @@ def project(features: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
     return _Project.apply(features, *weights)
 
 
+def _full_precision(features: Tensor) -> AbstractContextManager[Any]:
+    device = features.device.type
+    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
+
+
 class _Project(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
         ctx.save_for_backward(features, *weights)
-        with torch.autocast(features.device.type, enabled=False):
-            return tuple([torch.nn.functional.linear(features, weight) for weight in weights])  # noqa: C409 (for Dynamo)
+        with _full_precision(features):
+            return tuple([torch.nn.functional.linear(features, weight) for weight in weights])
 
     @staticmethod
     @once_differentiable
@@ -25,7 +31,7 @@ class _Project(torch.autograd.Function):
         features, *weights = ctx.saved_tensors
         rows, finite = [grad.flatten(0, 1) for grad in grads], features.nan_to_num(0, 0, 0).flatten(0, 1)
         grad_features = None
-        with torch.autocast(features.device.type, enabled=False):
+        with _full_precision(features):
             if ctx.needs_input_grad[0]:
                 grad_features = rows[0].mm(weights[0])
                 for grad, weight in zip(rows[1:], weights[1:], strict=True):
