@@ -1,5 +1,6 @@
 """The cases of tests/ops and tests/nn, run on the CUDA sources under each sanitizer."""
 
+import functools
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,8 +21,9 @@ def run_cases(module, run):
 
 @pytest.fixture(scope="module")
 def results(nvcc):
+    module = functools.cache(build.build_module)
     with ThreadPoolExecutor(len(RUNS)) as pool:
-        yield {run: pool.submit(run_cases, build.build_module(run[0]), run) for run in RUNS}
+        yield {run: pool.submit(run_cases, module(run[0]), run) for run in RUNS}
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run[0]}-{run[1]}")
