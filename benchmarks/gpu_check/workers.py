@@ -84,7 +84,8 @@ class _Shard:
             cause = f"hung for {self.plan.case_seconds:.0f} s" if hung else f"the process died with status {code}"
             outcome.failures.append(f"{running}: {cause}")
         elif code not in (0, NO_CASES) and len(outcome.failures) == known_failures:
-            outcome.failures.append(f"the process ended with status {code}: {output[-400:]}")
+            last_line = output.strip().rpartition("\n")[2]
+            outcome.failures.append(f"the process ended with status {code}: {last_line[:400]}")
         self.plan = replace(self.plan, skip_first=self.plan.skip_first + started)
         return code is not None and started > 0 and self.left > 0
 
