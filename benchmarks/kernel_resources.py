@@ -131,7 +131,8 @@ def calculate(module: Path, kernels: dict[str, Kernel]) -> dict[str, str]:
     for key, kernel in kernels.items():
         recorder.describe_kernel(key.encode(), kernel.registers, kernel.static_bytes)
 
-    floors, resources = [], {}
+    floors = []
+    resources: dict[str, Sequence[object]] = {}
     for call in PAPER_CALLS + OTHER_CALLS:
         workload = make_workload(call.op, call.sizes, torch.device("cpu"))
         recorder.take_launches()  # those that made its inputs

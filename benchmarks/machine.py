@@ -13,8 +13,8 @@ import toothops
 
 _LIBC = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_PEERS = ("scipy", "napf", "pykdtree", "faiss-cpu", "torch-quickfps", "torch-quickfps-cu130", "torch-fps", "flashlib")
-_PEERS += ("cupy-knn", "pytorch3d", "torch-cluster", "pointnet2-ops", "triton")
+_PEERS = ["scipy", "napf", "pykdtree", "faiss-cpu", "torch-quickfps", "torch-quickfps-cu130", "torch-fps", "flashlib"]
+_PEERS += ["cupy-knn", "pytorch3d", "torch-cluster", "pointnet2-ops", "triton"]
 
 
 def keep_freed_memory() -> None:

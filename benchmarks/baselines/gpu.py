@@ -88,7 +88,7 @@ def cluster_search(queries: Tensor, points: Tensor, k: int, radius: float | None
         find = partial(torch_cluster.knn, x, y, k, batch_x, batch_y)
     else:
         find = partial(torch_cluster.radius, x, y, radius, batch_x, batch_y, max_num_neighbors=k)
-    return lambda: Foreign(partial(rows_of_edges, find(), *queries.shape[:2], points.shape[1], k))
+    return lambda: Foreign(partial(rows_of_edges, find(), len(queries), queries.shape[1], points.shape[1], k))
 
 
 def cluster_fps(points: Tensor, count: int) -> Call:

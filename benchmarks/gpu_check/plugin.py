@@ -73,7 +73,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     REPORTS.clear()
     earlier_rows = len(_rows(item.config))
     # Its watchdog is a C thread, so it also ends a process that waits for a kernel which never returns.
-    faulthandler.dump_traceback_later(PLAN.case_seconds, exit=True, file=sys.__stderr__)
+    faulthandler.dump_traceback_later(PLAN.case_seconds, exit=True, file=2)
     result = yield
     lost = _gpu_is_lost()
     if _rows(item.config) and not earlier_rows and not lost:
