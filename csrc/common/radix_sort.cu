@@ -119,7 +119,7 @@ __device__ void move_run(const Pass<Key>& pass, uint32_t* places) {
 }
 
 template <class Key>
-__global__ void __launch_bounds__(kMostThreads) move_keys(Pass<Key> pass, int passes) {
+__global__ void __launch_bounds__(kMostThreads, 1) move_keys(Pass<Key> pass, int passes) {
   uint32_t* counters = dynamic_smem<uint32_t>();
   uint32_t* own = counters + warp_id() * kDigits;
   for (; passes > 0; --passes, pass.advance()) {

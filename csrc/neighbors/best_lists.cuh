@@ -159,8 +159,10 @@ constexpr int kRowThreads = 128;
 constexpr int kRowWarps = kRowThreads / kWarpSize;
 
 // A warp owns one row at a time: task(row, list) gets an empty list.
+// Without a stated number of blocks an SM, ptxas spills on some architectures to fit more.
 template <class T, class List, class Task>
-__global__ void __launch_bounds__(kRowThreads) warp_per_row(ListMemory<T> memory, int64_t rows, Task task) {
+__global__ void __launch_bounds__(kRowThreads, sizeof(T) == 4 ? 8 : 6)
+    warp_per_row(ListMemory<T> memory, int64_t rows, Task task) {
   for (int64_t row = grid_thread() / kWarpSize; row < rows; row += grid_threads() / kWarpSize) {
     List list(memory, warp_id(), kRowWarps);
     task(row, list);
