@@ -31,6 +31,7 @@ struct Bucket {
   // Of `count` tiles from `first`, before any sample: nothing is nearer than inf.
   __device__ static Bucket over(const Box<T>* tiles, int tile_count, int first, int count) {
     Bucket bucket{Box<T>::empty(), {Ranked<T>::none(), {}}};
+#pragma unroll 1
     for (int tile = first; tile < min(first + count, tile_count); ++tile) bucket.box.include(tiles[tile]);
     return bucket;
   }
