@@ -1,5 +1,6 @@
 """`toothops train semantic` and `toothops adapt`."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -15,6 +16,7 @@ def train_semantic(
     data: options.Scans,
     output: options.NewModel,
     preset: Annotated[Literal["compact", "paper"], typer.Option(help="`paper` is a job for a GPU.")] = "compact",
+    model: Annotated[Path | None, typer.Option(help="A model folder to fine-tune. Default: random weights.")] = None,
     epochs: options.Epochs = SOURCE_SCHEDULE.epochs,
     learning_rate: options.LearningRate = SOURCE_SCHEDULE.learning_rate,
     batch_size: options.BatchSize = SOURCE_SCHEDULE.batch_size,
@@ -39,6 +41,7 @@ def train_semantic(
             Schedule(
                 epochs, learning_rate, SOURCE_SCHEDULE.weight_decay, batch_size, seed, mixed_precision, cuda_graph
             ),
+            start=models.load_model(model, "cpu") if model else None,
             validation_share=validation,
             units=units,
             resume=resume,

@@ -44,6 +44,9 @@ class Model:
         tensors = self.network.state_dict() | source
         return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
 
+    def digest(self) -> str:
+        return hashlib.sha256(self.weights()).hexdigest()
+
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device; by default CUDA where present."""
@@ -58,13 +61,12 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 def save_model(model: Model, folder: AnyPath) -> None:
     """Write both files, each atomically. The description goes last and holds the weights' digest."""
-    weights = model.weights()
     description = {
         "format_version": FORMAT_VERSION,
-        "semantic": {"config": asdict(model.config), "sha256": hashlib.sha256(weights).hexdigest()},
+        "semantic": {"config": asdict(model.config), "sha256": model.digest()},
         "provenance": model.provenance,
     }
-    atomic_write(Path(folder, WEIGHTS_FILE), weights)
+    atomic_write(Path(folder, WEIGHTS_FILE), model.weights())
     atomic_write(Path(folder, DESCRIPTION_FILE), (json.dumps(description, indent=2) + "\n").encode())
 
 

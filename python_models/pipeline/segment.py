@@ -19,6 +19,7 @@ METHODS = ("full", "semantic")
 
 _FULL_PASSES = 4
 _DOUBTFUL_TOOTH = 0.75
+_MOLAR_MM2 = 90  # Less is a molar cut off by the edge of the scan.
 
 
 def segment(
@@ -58,7 +59,7 @@ def segment(
     classes = remove_islands(surface, probabilities) if method == "full" else probabilities.argmax(1).numpy()
     labels = jaw_labels(used_jaw)[classes]
     teeth = _teeth(mesh, labels, surface.areas.numpy(), probabilities.numpy()[np.arange(len(classes)), classes])
-    warnings = (*_assumptions(placement, jaw, units), *_doubts(teeth))
+    warnings = (*_assumptions(placement, jaw, units), *_doubts(teeth, np.bincount(labels, surface.areas.numpy())))
     return Segmentation(mesh, used_jaw, labels, teeth, warnings, placement.pose.rotation)
 
 
@@ -80,10 +81,11 @@ def _assumptions(placement: Placement, jaw: fdi.Jaw | None, units: str | None) -
         yield f"The scan is named and numbered as the {jaw} jaw, but is shaped like the {placement.jaw} jaw."
 
 
-def _doubts(teeth: tuple[Tooth, ...]) -> Iterator[str]:
+def _doubts(teeth: tuple[Tooth, ...], areas: np.ndarray) -> Iterator[str]:
+    sides_with_molars = {tooth.fdi // 10 for tooth in teeth if tooth.fdi % 10 >= 6 and areas[tooth.fdi] > _MOLAR_MM2}
     if not teeth:
         yield "No teeth were found."
-    elif not is_whole_arch(np.array([tooth.fdi for tooth in teeth])):
+    elif len(sides_with_molars) < 2 or not is_whole_arch(np.array([tooth.fdi for tooth in teeth])):
         yield "Only part of an arch was found, so the tooth numbers are unsure."
     elif doubtful := [str(tooth.fdi) for tooth in teeth if tooth.confidence < _DOUBTFUL_TOOTH]:
         yield f"The number or outline of these teeth is unsure: {', '.join(doubtful)}."

@@ -1,7 +1,6 @@
 """Adapting a model to unlabelled scans with MATS. Scans are read with `read_mesh`, which returns no label."""
 
 import copy
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -49,7 +48,7 @@ def adapt(
     settings = {"run": "adapt", "method": "mats", **asdict(schedule), **asdict(mats)}
     identity = {
         "scans": digest_of([scan.path for scan in scans]),
-        "model": hashlib.sha256(source.weights()).hexdigest(),
+        "model": source.digest(),
     }
     checkpoint = Checkpoint(Path(output), settings | identity, resume)
     fit(AdaptationTask(adapter, source.config, scans), schedule, checkpoint, reporter)

@@ -39,6 +39,7 @@ def train_semantic(
     config: SemanticConfig | None = None,
     schedule: Schedule = SOURCE_SCHEDULE,
     *,
+    start: Model | None = None,
     validation_share: float = 0.1,
     units: str | None = None,
     resume: bool = False,
@@ -46,9 +47,14 @@ def train_semantic(
     device: str | None = None,
     reporter: Reporter | None = None,
 ) -> Model:
-    """Train on the labelled scans in `data` and write the last weights, with MATS's statistics, to `output`."""
+    """Train on the labelled scans in `data` and write the last weights, with MATS's statistics, to `output`.
+
+    With `start`, training goes on from a copy of that model's weights.
+    """
     config, reporter, target = config or SemanticConfig(), reporter or Reporter(), choose_device(device)
     check_units(units)
+    if start and start.config.preset != config.preset:
+        raise ValueError(f"the model to start from has the preset {start.config.preset}, not {config.preset}")
     if not 0 <= validation_share < 1:
         raise ValueError(f"the validation share must be at least 0 and below 1, got {validation_share}")
     paths = find_scans(data)
@@ -59,14 +65,16 @@ def train_semantic(
 
     torch.manual_seed(schedule.seed)
     task = SourceTask(build_network(config).to(target), config, training, validation, schedule.batch_size)
+    if start:
+        task.module.load_state_dict(start.network.state_dict())
     settings = {"run": "train semantic", **asdict(schedule), "validation_share": validation_share}
-    identity = {"scans": digest_of([scan.path for scan in scans]), **asdict(config)}
+    identity = {"scans": digest_of([scan.path for scan in scans]), "model": start and start.digest(), **asdict(config)}
     checkpoint = Checkpoint(Path(output), settings | identity, resume)
     fit(task, schedule, checkpoint, reporter)
 
     counts = {"training_scans": len(training), "validation_scans": len(validation)}
     record = settings | counts | {"validation_tooth_iou": task.validate(), "torch": str(torch.__version__)}
-    model = Model(task.module, config, task.statistics(reporter), [record])
+    model = Model(task.module, config, task.statistics(reporter), [*(start.provenance if start else ()), record])
     save_model(model, output)
     checkpoint.path.unlink()
     return model

@@ -40,7 +40,8 @@ def test_a_step_never_reads_a_value_on_the_host(preset, make_step):
     # Fake tensors have no values: `.item()`, a branch on a tensor or a masked selection would raise.
     with FakeTensorMode():
         step, tensors = make_step(build_network(SemanticConfig(preset))), batch()
-        assert (total := step(1e-3, *tensors)["total"]).shape == ()
+        total = step(1e-3, *tensors)["total"]
+        assert total.shape == ()
         with pytest.raises(RuntimeError):
             total.item()
 
