@@ -34,7 +34,8 @@ class Region:
         self.surface = Surface.of(posed)
         height = self.surface.centers[:, 2]
         underside = (self.surface.normals[:, 2] < -0.95) & (height < -config.depth / 2)
-        self.inside = (height > -config.depth) & (self.surface.centers.norm(dim=1) < _REACH_MM) & ~underside
+        near_cusps = (height > -config.depth) & (height < config.depth / 2)
+        self.inside = near_cusps & (self.surface.centers.norm(dim=1) < _REACH_MM) & ~underside
         self.area = float(self.surface.areas[self.inside].sum())
 
     @property

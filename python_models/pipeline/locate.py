@@ -41,16 +41,19 @@ def locate(mesh: Mesh, model: Model, units: str | None = None) -> Placement:
     advice = f"If it is a scan whose coordinates are not in {units or 'mm'}, name its units with --units."
     if unit is None:
         raise NotAJawError(f"No teeth were found: this is not the size of a jaw. {advice}")
-    pose = estimate_pose(mesh, MILLIMETRES[unit])
-    if pose is None:
+    sides = []
+    for flipped in (False, True):  # Tall gums or cheeks can put the bulk of a scan above its crowns.
+        if pose := estimate_pose(mesh, MILLIMETRES[unit], flipped=flipped):
+            sides.append(side := _judge(mesh, model, pose, unit))
+            if side.whole_arch and side.confidence >= SURE:
+                return side
+    if not sides:
         raise NotAJawError(f"No teeth were found: nothing here is shaped like crowns. {advice}")
-    best = _judge(mesh, model, pose, unit)
-    if best.whole_arch and best.confidence >= SURE:
-        return best
     if unit != (units or "mm"):
         raise NotAJawError(f"No teeth were found: this is not the size of a jaw. {advice}")
+    best = next((side for side in sides if side.whole_arch), sides[0])
     # Part of an arch says little about where the front is.
-    turned = (_judge(mesh, model, pose.turned(degrees), unit) for degrees in _TURNS)
+    turned = (_judge(mesh, model, best.pose.turned(degrees), unit) for degrees in _TURNS)
     return max([best, *turned], key=lambda placement: placement.confidence)
 
 

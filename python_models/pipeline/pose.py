@@ -42,8 +42,11 @@ class Pose:
         return replace(self, rotation=Rotation.from_euler("z", degrees, degrees=True).as_matrix() @ self.rotation)
 
 
-def estimate_pose(mesh: Mesh, scale: float = 1.0) -> Pose | None:
-    """The pose of a scan whose unit is `scale` millimetres, or None if nothing on it is shaped like crowns."""
+def estimate_pose(mesh: Mesh, scale: float = 1.0, *, flipped: bool = False) -> Pose | None:
+    """The pose of a scan whose unit is `scale` millimetres, or None if nothing on it is shaped like crowns.
+
+    `flipped` takes the less likely side of the arch as the occlusal one.
+    """
     center = np.median(mesh.face_centres(), axis=0) * scale
     points, normals, relief = _relief(Mesh(mesh.vertices * scale - center, mesh.faces))
     bent = relief > 0
@@ -54,7 +57,7 @@ def estimate_pose(mesh: Mesh, scale: float = 1.0) -> Pose | None:
     if crown.sum() < _MIN_CROWN_POINTS:
         return None
     # The crowns' normals gave `up`. If the bulk of the scan lies on that side of them, they point inward.
-    inward = bool(np.clip(points @ up - level, -10, 10).mean() > 0)
+    inward = bool(np.clip(points @ up - level, -10, 10).mean() > 0) != flipped
     up = -up if inward else up
     crowns, weights = points[crown], relief[crown]
     middle = np.average(crowns, axis=0, weights=weights)

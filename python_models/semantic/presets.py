@@ -14,8 +14,8 @@ PRESETS = ("compact", "paper")
 class SemanticConfig:
     """The network and its preprocessing.
 
-    Up to `points` points are sampled, at most `max_density` per square millimetre, from the surface within `depth`
-    millimetres of the cusps. The rest of a scan is gingiva.
+    Up to `points` points are sampled, at most `max_density` per square millimetre, from `depth` millimetres below the
+    cusps to half as far above them. The rest of a scan is gingiva.
     """
 
     preset: str = "compact"
