@@ -2,12 +2,13 @@
 
 import typer
 
+from python_models.cli.adapt import adapt
 from python_models.cli.demo import demo
 from python_models.cli.evaluate import evaluate
 from python_models.cli.info import info
-from python_models.cli.learn import adapt, train_semantic
 from python_models.cli.profile import profile
 from python_models.cli.segment import segment
+from python_models.cli.train import train_semantic
 
 app = typer.Typer(
     help="Tooth segmentation of intraoral scans. For research; not a medical device.",

@@ -10,6 +10,8 @@ from rich.progress import MofNCompleteColumn, Progress, TaskID
 
 from python_models.pipeline.report import Reporter
 
+RESUME_HINT = "Interrupted. The same command with --resume continues from the last checkpoint."
+
 
 def printable(text: str) -> str:
     """File names may hold terminal control characters."""

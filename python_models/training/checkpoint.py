@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,11 +41,15 @@ def digest_of(paths: Sequence[Path]) -> str:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`settings` identify the run: it resumes only under the same ones, except for the number of epochs."""
+    """`settings` identify the run: it resumes only under the same ones, except for the number of epochs.
+
+    A run in stages fits one module several times over, with `stage` counting up.
+    """
 
     folder: Path
     settings: dict[str, Any]
     resume: bool
+    stage: int = 0
 
     @property
     def path(self) -> Path:
@@ -55,17 +60,24 @@ class Checkpoint:
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
         tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-        metadata = {"step": str(step), "settings": json.dumps(self.settings)}
+        metadata = {"step": str(step), "stage": str(self.stage), "settings": json.dumps(self.settings)}
         atomic_write(self.path, safetensors.torch.save(tensors, metadata))
+
+    def saved_stage(self) -> int:
+        """The stage that a resumed run goes on with; 0 for a new run."""
+        if not (self.resume and self.path.exists()):
+            return 0
+        with self._reading(), safe_open(self.path, "pt") as file:
+            self._check_settings(json.loads(file.metadata()["settings"]))
+            return int(file.metadata()["stage"])
 
     def restore(self, module: torch.nn.Module, optimizer: torch.optim.Optimizer) -> int:
         """Load the saved state if resuming, and return the number of steps already taken."""
-        if not (self.resume and self.path.exists()):
+        if not (self.resume and self.path.exists() and self.saved_stage() == self.stage):
             return 0
-        try:
+        with self._reading():
             with safe_open(self.path, "pt") as file:
                 metadata = file.metadata()
-            self._check_settings(json.loads(metadata["settings"]))
             groups: dict[str, dict[str, torch.Tensor]] = {}
             for key, tensor in safetensors.torch.load(self.path.read_bytes()).items():
                 owner, name = key.split("/")
@@ -74,6 +86,11 @@ class Checkpoint:
             state = {int(index): tensors for index, tensors in groups.items()}
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
             return int(metadata["step"])
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
         except (KeyError, TypeError, RuntimeError, SafetensorError, json.JSONDecodeError) as error:
             raise ModelError(f"{self.path}: the checkpoint is damaged; start again with --overwrite") from error
 
