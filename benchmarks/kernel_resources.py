@@ -63,6 +63,8 @@ PAPER_CALLS = [
         "group_votes",
         {"batch": 8, "points": 1024, "queries": 256, "channels": 256, "k": 16},
     ),
+    Call("Assignment, 8 x 32 x 1,024", "assign", {"batch": 8, "points": 1024}),
+    Call("Suppression, 8 x 256", "suppress", {"batch": 8, "points": 256}),
     Call("MATS loss, 2 x 10,000, D=33", "mats_loss", {"channels": 33}),
     Call("MATS loss, 2 x 10,000, D=256", "mats_loss", {"channels": 256}),
 ]

@@ -27,6 +27,8 @@ TARGETS = {
     "Vote grouping": 2,
     "MATS loss": 2,
     "Adaptation step": 2,
+    "Assignment": 2,
+    "Suppression": 2,
     "Gather": 1,
     "Interpolate": 1,
 }

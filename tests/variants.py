@@ -39,6 +39,7 @@ CUDA = {
         {"fps": 3},
         {"fps": 3, "fps_parts": 2},
     ],
+    "assign": [{"assign_shared": 0}],
     "mats": [{"mats_shared_rows": 0}, {"mats_blocks": 1}, {"shared_kb": 16}],
     "edge": [{"edge_blocks": 1}, {"edge_blocks": 16}],
 }

@@ -2,12 +2,14 @@
 
 from toothops import nn, reference, tuning
 from toothops.info import __version__, build_info
+from toothops.ops.assign import assign
 from toothops.ops.fps import farthest_point_sample
 from toothops.ops.gather import gather
 from toothops.ops.group_votes import group_votes
 from toothops.ops.interpolate import interpolate
 from toothops.ops.mats_loss import mats_loss
 from toothops.ops.neighbors import ball_query, knn, knn_graph, to_edge_index
+from toothops.ops.suppress import suppress
 from toothops.results import Groups, MatsLoss, Neighbors
 
 __all__ = [
@@ -15,6 +17,7 @@ __all__ = [
     "MatsLoss",
     "Neighbors",
     "__version__",
+    "assign",
     "ball_query",
     "build_info",
     "farthest_point_sample",
@@ -26,6 +29,7 @@ __all__ = [
     "mats_loss",
     "nn",
     "reference",
+    "suppress",
     "to_edge_index",
     "tuning",
 ]

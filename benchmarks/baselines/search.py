@@ -12,7 +12,7 @@ from torch import Tensor
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def thread_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(torch.get_num_threads())
 
 
@@ -29,7 +29,7 @@ def scipy_knn(queries: Tensor, points: Tensor, k: int, radius: float = math.inf)
 
     # scipy releases the interpreter lock, so whole clouds can go to threads, builds included.
     if len(points) >= torch.get_num_threads():
-        return list(_pool().map(search, queries.numpy(), points.numpy(), [1] * len(points)))
+        return list(thread_pool().map(search, queries.numpy(), points.numpy(), [1] * len(points)))
     return _each_cloud(search, queries, points)
 
 

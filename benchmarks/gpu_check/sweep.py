@@ -52,6 +52,8 @@ def cuda_sweeps(sm_count: int) -> list[Sweep]:
         *(("edge_conv", {"depth": depth}, edge) for depth in (1, 2)),
         ("set_abstraction", {"points": 16_000, "channels": 3, "k": 64, "depth": 3}, edge),
         *(("mats_loss", {"channels": channels}, mats) for channels in (33, 256)),
+        ("assign", {"batch": 8, "points": 1024}, each("assign_shared", (0,))),
+        ("suppress", {"batch": 8, "points": 256}, []),
         *((op, {}, []) for op in ("gather", "interpolate", "group_votes")),
     ]
 

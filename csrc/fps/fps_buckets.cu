@@ -114,7 +114,7 @@ struct Cloud {
 };
 
 template <class T, bool Nested>
-__global__ void __launch_bounds__(kMostSamplingThreads, 1) sample_buckets(FarthestPoints<T> fps, Layout<T> layout) {
+__global__ void __launch_bounds__(kMostReducingThreads, 1) sample_buckets(FarthestPoints<T> fps, Layout<T> layout) {
   const int64_t id = blockIdx.x;
   const BoxTree<T>& tree = layout.tree;
   const Cloud<T> cloud{tree.points_of(id),
@@ -145,12 +145,11 @@ __global__ void __launch_bounds__(kMostSamplingThreads, 1) sample_buckets(Farthe
 
 template <class T>
 void sample_by_buckets(const FarthestPoints<T>& fps, const CudaContext& context) {
-  constexpr int kStaticSharedBytes = 2048;  // block_least's slots, rounded up
-  constexpr int kMostFlatTiles = 16;        // two trips to L2, as a nest takes; reasoned, not measured on hardware
+  constexpr int kMostFlatTiles = 16;  // two trips to L2, as a nest takes; reasoned, not measured on hardware
   Layout<T> layout{build_box_tree(points_of(fps), context)};
   const int64_t tiles = layout.tree.tile_count, slots = tiles * kWarpSize;
   const int most_threads =
-      std::clamp(setting("fps_threads", kMostSamplingThreads), kWarpSize, kMostSamplingThreads) / kWarpSize * kWarpSize;
+      std::clamp(setting("fps_threads", kMostReducingThreads), kWarpSize, kMostReducingThreads) / kWarpSize * kWarpSize;
   const bool nested = setting("fps_nested", tiles > kMostFlatTiles * most_threads);
   const int thread_buckets = nested ? kWarpSize : 1;
   layout.bucket_tiles = divide_up(tiles, most_threads * thread_buckets);
@@ -158,7 +157,7 @@ void sample_by_buckets(const FarthestPoints<T>& fps, const CudaContext& context)
 
   const int64_t state_bytes = slots * sizeof(T);
   const bool on_chip =
-      state_bytes + kStaticSharedBytes <= device_properties().shared_bytes && !setting("fps_global_states", 0);
+      state_bytes + kReducingBytes <= device_properties().shared_bytes && !setting("fps_global_states", 0);
   if (!on_chip) layout.states = context.scratch<T>(fps.batch * slots);
   if (nested) layout.nests = context.scratch<Bucket<T>>(fps.batch * threads * kWarpSize);
   launch(nested ? sample_buckets<T, true> : sample_buckets<T, false>, static_cast<unsigned>(fps.batch), threads,

@@ -13,7 +13,7 @@ Algorithm choose(const FarthestPoints<T>& fps) {
   const auto forced = static_cast<Algorithm>(setting("fps", 0));
   if (fps.channels != 3 || fps.point_count == 0 || forced == Algorithm::streaming) return Algorithm::streaming;
   if (forced == Algorithm::buckets) return forced;
-  if (fps.point_count <= gpu::kMostSamplingThreads * gpu::kPointsInRegisters) return Algorithm::registers;
+  if (fps.point_count <= gpu::kMostReducingThreads * gpu::kPointsInRegisters) return Algorithm::registers;
   return fps.count <= kFewSamples ? Algorithm::streaming : Algorithm::buckets;
 }
 

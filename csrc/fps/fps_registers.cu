@@ -6,7 +6,7 @@ namespace toothops::gpu {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(kMostSamplingThreads, 1) sample_small_cloud(FarthestPoints<T> fps) {
+__global__ void __launch_bounds__(kMostReducingThreads, 1) sample_small_cloud(FarthestPoints<T> fps) {
   const Clouds<T> clouds = points_of(fps);
   const int64_t cloud = blockIdx.x;
   const uint32_t length = clouds.length(cloud);

@@ -2,15 +2,14 @@
 // is left. A point's state is its squared distance to the nearest sample, or kSpent.
 #pragma once
 
+#include "common/block_least.cuh"
 #include "common/clouds.cuh"
-#include "common/ranked.cuh"
 #include "fps/fps.h"
 
 namespace toothops::gpu {
 
 constexpr int kSpent = -1;  // chosen, not finite or past the length
 
-constexpr int kMostSamplingThreads = 512;
 constexpr int kPointsInRegisters = 8;  // of a thread
 
 // 3 channels, and no more points than one block's registers hold.
@@ -64,25 +63,6 @@ __device__ __forceinline__ T lowered(T state, uint32_t index, uint32_t sample, T
 template <class T>
 __device__ __forceinline__ Ranked<T> rank_by_state(uint32_t index, T state) {
   return state < 0 ? Ranked<T>::none() : Ranked<T>{index, ~to_bits(state)};
-}
-
-// The least of the candidates that one `speaking` lane of each warp brings, at the cost of one barrier. Successive
-// steps use different slots, so a warp that runs ahead overwrites nothing that a slow one still has to read.
-// Candidate is Ranked<T> or derives from it.
-template <class T, class Candidate>
-__device__ __forceinline__ Candidate block_least(const Candidate& own, bool speaking, uint32_t step) {
-  __shared__ Candidate slots[2][kMostSamplingThreads / kWarpSize];
-  Candidate* warps = slots[step % 2];
-  if (speaking) warps[warp_id()] = own;
-  __syncthreads();
-  Ranked<T> rank = Ranked<T>::none();
-  if (lane_id() < blockDim.x / kWarpSize) rank = warps[lane_id()];
-  const Ranked<T> least = warp_least(rank);
-  if constexpr (std::is_same_v<Candidate, Ranked<T>>) {
-    return least;
-  } else {
-    return warps[lane_holding(rank, least)];
-  }
 }
 
 }  // namespace toothops::gpu

@@ -31,6 +31,8 @@ CALLS = {
     "fps": lambda: Call(lambda p, f: toothops.gather(f, toothops.farthest_point_sample(p, 4))),
     "interpolate": lambda: Call(lambda p, f: toothops.interpolate(f, toothops.knn(p * 2, p, 3))),
     "group_votes": lambda: Call(lambda p, f: tuple(toothops.group_votes(p[:, :5] * 2, p, f, 1.5, 3))),
+    "assign": lambda: Call(lambda p, f: toothops.gather(f, toothops.assign(p))),
+    "suppress": lambda: Call(lambda p, f: f * toothops.suppress(p, f[..., 0], 1.5).unsqueeze(2)),
     "mats_loss": lambda: Call(lambda p, f: loss(p, f)[1:4]),
     "EdgeConv": lambda: Call(
         lambda layer, p, f: layer(f, toothops.knn_graph(p, 3).index),

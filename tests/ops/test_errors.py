@@ -33,6 +33,9 @@ BAD_ARGUMENTS = [
     (TypeError, "gather: index must hold integers", lambda: toothops.gather(POINTS, INDEX.bool())),
     (TypeError, "interpolate: neighbors must be Neighbors", lambda: toothops.interpolate(POINTS, INDEX)),
     (ValueError, "group_votes: features", lambda: toothops.group_votes(POINTS, POINTS, POINTS[:, :4], 1, 2)),
+    (ValueError, r"assign: cost must have shape \(B, R, C\)", lambda: toothops.assign(POINTS[0])),
+    (ValueError, "suppress: scores", lambda: toothops.suppress(POINTS, POINTS[:, :4, 0], 1)),
+    (ValueError, "suppress: radius", lambda: toothops.suppress(POINTS, POINTS[..., 0], -1)),
     (ValueError, "mats_loss: prior", lambda: toothops.mats_loss(*LOSS[:3], torch.ones(4))),
     (ValueError, "mats_loss: threshold", lambda: toothops.mats_loss(*LOSS, threshold=90)),
     (ValueError, "mats_loss: similarity", lambda: toothops.mats_loss(*LOSS, similarity="dot")),
@@ -87,6 +90,7 @@ def test_every_listed_variant_names_settings_that_a_kernel_reads():
         "spatial": lambda x: toothops.knn(x[:, :2, :3], x[..., :3], 2),
         "features": lambda x: toothops.knn(x[:, :2], x, 2),
         "fps": lambda x: toothops.farthest_point_sample(x[..., :3], 2),
+        "assign": lambda x: toothops.assign(x[:, :2]),
         "mats": lambda x: toothops.mats_loss(x, x, x[0, :8], x[0, 0]),
         "edge": lambda x: toothops.nn.GlobalPool(8, 4).to(x.device)(x),
     }

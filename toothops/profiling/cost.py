@@ -38,3 +38,11 @@ def edge_mlp(batch: int, queries: int, points: int, channels: int, k: int, width
 def mats_loss(batch: int, points: int, classes: int, width: int) -> Cost:
     """Forward and backward: two prototype products; the inputs read twice and their gradients written."""
     return Cost(4 * batch * points * classes * width, 12 * batch * points * (classes + width))
+
+
+def assignment(batch: int, rows: int, columns: int) -> Cost:
+    return Cost(2 * batch * rows * columns, batch * rows * (4 * columns + 8))
+
+
+def suppression(batch: int, count: int) -> Cost:
+    return Cost(8 * batch * count, 17 * batch * count)

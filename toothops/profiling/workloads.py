@@ -20,6 +20,7 @@ class Shape:
     width: int = 64
     depth: int = 1
     classes: int = 33
+    rows: int = 32
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,16 @@ def group_votes(s: Shape) -> Workload:
     return Workload(with_backward(lambda: toothops.group_votes(*inputs, _radius(s), s.k).values, inputs), least)
 
 
+def assign(s: Shape) -> Workload:
+    distances = torch.cdist(_sheet(s, s.rows), _sheet(s, s.points))
+    return Workload(lambda: toothops.assign(distances), cost.assignment(s.batch, s.rows, s.points))
+
+
+def suppress(s: Shape) -> Workload:
+    centers, scores = _sheet(s, s.points), torch.rand(s.batch, s.points)
+    return Workload(lambda: toothops.suppress(centers, scores, _radius(s)), cost.suppression(s.batch, s.points))
+
+
 def edge_conv(s: Shape) -> Workload:
     features, index = _values(s), toothops.knn_graph(_sheet(s, s.points), s.k).index
     layer = toothops.nn.EdgeConv(s.channels, [s.width] * s.depth)
@@ -136,6 +147,8 @@ _SIZES: dict[Callable[[Shape], Workload], tuple[str, ...]] = {
     group_votes: ("queries", "channels", "k"),
     edge_conv: ("channels", "k", "width", "depth"),
     set_abstraction: ("queries", "channels", "k", "width", "depth"),
+    assign: ("rows",),
+    suppress: ("k",),
     mats_loss: ("channels", "classes"),
 }
 WORKLOADS = {build.__name__: (build, ("batch", "points", *sizes)) for build, sizes in _SIZES.items()}
