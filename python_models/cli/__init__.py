@@ -8,7 +8,7 @@ from python_models.cli.evaluate import evaluate
 from python_models.cli.info import info
 from python_models.cli.profile import profile
 from python_models.cli.segment import segment
-from python_models.cli.train import train_semantic
+from python_models.cli.train import train_darch, train_semantic
 
 app = typer.Typer(
     help="Tooth segmentation of intraoral scans. For research; not a medical device.",
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 train = typer.Typer(help="Train a network on labelled scans.", no_args_is_help=True, rich_markup_mode=None)
 train.command("semantic")(train_semantic)
+train.command("darch")(train_darch)
 app.add_typer(train, name="train")
 for command in (demo, segment, adapt, evaluate, profile, info):
     app.command()(command)

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-Scans = Annotated[list[Path], typer.Argument(help="STL, PLY, OBJ or VTP files, or folders to search for them.")]
+_SCANS_HELP = "STL, PLY, OBJ or VTP files, or folders to search. With .txt split lists, only the scans they name."
+
+Scans = Annotated[list[Path], typer.Argument(help=_SCANS_HELP)]
 SourceModel = Annotated[Path | None, typer.Option("--model", help="A model folder. Default: the shipped model.")]
 NewModel = Annotated[Path, typer.Option("--output", "-o", help="The model folder to write.")]
 Units = Annotated[Literal["mm", "cm", "m", "in"] | None, typer.Option(help="The unit of the scans' coordinates.")]

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 
 import toothops
+from python_models.darch import DArchConfig
+from python_models.darch.config import PATCH_POINTS
+from python_models.points import NORMAL, POSITION
 from python_models.semantic import SemanticConfig
-from python_models.semantic.network import NORMAL, POSITION
 from toothops.mesh import Mesh
 from toothops.mesh.features import corner_features, curvature_features
 from toothops.mesh.sample import Surface
@@ -26,12 +28,19 @@ class Cloud:
     faces: torch.Tensor
 
 
+def mirrored(values: torch.Tensor) -> torch.Tensor:
+    """Points (..., 3), or curvature features (..., 15), with left and right swapped."""
+    signs = values.new_ones(values.shape[-1])
+    signs[POSITION.start :: NORMAL.start] = -1
+    return values * signs
+
+
 class Region:
     """The part of a posed scan that may hold teeth. A cast base's underside and lower walls are outside it."""
 
-    def __init__(self, posed: Mesh, config: SemanticConfig) -> None:
+    def __init__(self, posed: Mesh | Surface, config: SemanticConfig | DArchConfig) -> None:
         self.config = config
-        self.surface = Surface.of(posed)
+        self.surface = posed if isinstance(posed, Surface) else Surface.of(posed)
         height = self.surface.centers[:, 2]
         underside = (self.surface.normals[:, 2] < -0.95) & (height < -config.depth / 2)
         near_cusps = (height > -config.depth) & (height < config.depth / 2)
@@ -40,14 +49,15 @@ class Region:
 
     @property
     def point_count(self) -> int:
-        return min(max(int(self.area * self.config.max_density), _MIN_POINTS), self.config.points)
+        least = PATCH_POINTS if isinstance(self.config, DArchConfig) else _MIN_POINTS
+        return min(max(int(self.area * self.config.max_density), least), self.config.points)
 
     def sample(self, rng: np.random.Generator, count: int | None = None) -> Cloud:
         """An evenly spaced cloud: the farthest points of a denser random draw."""
         count = count or self.point_count
         pool = self.surface.scatter(int(count * _POOL_FACTOR), rng, self.inside)
         sample = pool[toothops.farthest_point_sample(pool.points[None], count)[0]]
-        if self.config.preset == "paper":
+        if isinstance(self.config, SemanticConfig) and self.config.preset == "paper":
             return Cloud(corner_features(self.surface, sample.faces), sample.faces)
         return Cloud(curvature_features(sample, pool), sample.faces)
 

@@ -11,6 +11,7 @@ import torch
 from safetensors import SafetensorError
 
 import toothops
+from python_models.darch import DArch, DArchConfig
 from python_models.mats import SourceStatistics
 from python_models.semantic import SemanticConfig, SemanticNetwork, build_network
 from toothops.fdi import CLASS_COUNT, JAWS
@@ -20,6 +21,7 @@ from toothops.mesh.scan import AnyPath
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "model.json"
 WEIGHTS_FILE = "semantic.safetensors"
+DARCH_FILE = "darch.safetensors"
 SHIPPED = Path(__file__).parents[1] / "weights" / "compact"
 
 _SOURCE_PREFIX = "mats."
@@ -31,21 +33,26 @@ class ModelError(ValueError):
 
 @dataclass(frozen=True)
 class Model:
-    """A trained network, its preprocessing, MATS's source statistics, and the runs that made it, oldest first."""
+    """The semantic network, its preprocessing and MATS's statistics; the runs that made it, oldest first; any DArch."""
 
     network: SemanticNetwork
     config: SemanticConfig
     source: SourceStatistics
     provenance: list[dict[str, Any]]
+    darch: DArch | None = None
 
-    def weights(self) -> bytes:
-        """The content of the weights file."""
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def weights(self) -> dict[str, bytes]:
+        """The content of each weights file."""
         source = {_SOURCE_PREFIX + name: tensor for name, tensor in vars(self.source).items()}
-        tensors = self.network.state_dict() | source
-        return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
+        files = {WEIGHTS_FILE: _serialised(self.network.state_dict() | source)}
+        return files | ({DARCH_FILE: _serialised(self.darch.state_dict())} if self.darch else {})
 
     def digest(self) -> str:
-        return hashlib.sha256(self.weights()).hexdigest()
+        return _sha256(b"".join(self.weights().values()))
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -60,13 +67,16 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 
 def save_model(model: Model, folder: AnyPath) -> None:
-    """Write both files, each atomically. The description goes last and holds the weights' digest."""
+    """Write each file atomically. The description goes last and holds the weights' digests."""
+    weights = model.weights()
     description = {
         "format_version": FORMAT_VERSION,
-        "semantic": {"config": asdict(model.config), "sha256": model.digest()},
+        "semantic": {"config": asdict(model.config), "sha256": _sha256(weights[WEIGHTS_FILE])},
+        "darch": model.darch and {"config": asdict(model.darch.config), "sha256": _sha256(weights[DARCH_FILE])},
         "provenance": model.provenance,
     }
-    atomic_write(Path(folder, WEIGHTS_FILE), model.weights())
+    for name, content in weights.items():
+        atomic_write(Path(folder, name), content)
     atomic_write(Path(folder, DESCRIPTION_FILE), (json.dumps(description, indent=2) + "\n").encode())
 
 
@@ -82,7 +92,8 @@ def load_model(folder: AnyPath | None = None, device: str | torch.device | None 
     except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
         raise ModelError(f"{folder}: the model is damaged: {cause}") from error
-    model.network.to(target).eval()
+    for module in filter(None, (model.network, model.darch)):
+        module.to(target).eval()
     return model
 
 
@@ -93,17 +104,33 @@ def _read(folder: Path) -> Model:
             f"{folder}: the model has format version {description['format_version']!r}, but this toothops reads "
             f"version {FORMAT_VERSION}; a newer model needs a newer toothops"
         )
-    weights = (folder / WEIGHTS_FILE).read_bytes()
-    if hashlib.sha256(weights).hexdigest() != description["semantic"]["sha256"]:
-        raise ValueError(f"{WEIGHTS_FILE} does not match the digest in {DESCRIPTION_FILE}")
-    tensors = safetensors.torch.load(weights)
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise ValueError("some weights are not finite")
+    tensors = _read_weights(folder / WEIGHTS_FILE, description["semantic"]["sha256"])
     source = SourceStatistics(*(tensors.pop(_SOURCE_PREFIX + field.name) for field in fields(SourceStatistics)))
     if source.priors.shape != (len(JAWS), CLASS_COUNT):
         raise ValueError(f"the priors have shape {tuple(source.priors.shape)}")
     config = SemanticConfig(**description["semantic"]["config"])
     with torch.random.fork_rng(devices=[]):
         network = build_network(config)
+        darch = DArch(DArchConfig(**description["darch"]["config"])) if description.get("darch") else None
     network.load_state_dict(tensors)
-    return Model(network, config, source, list(description["provenance"]))
+    if darch:
+        darch.load_state_dict(_read_weights(folder / DARCH_FILE, description["darch"]["sha256"]))
+    return Model(network, config, source, list(description["provenance"]), darch)
+
+
+def _read_weights(file: Path, sha256: str) -> dict[str, torch.Tensor]:
+    content = file.read_bytes()
+    if _sha256(content) != sha256:
+        raise ValueError(f"{file.name} does not match the digest in {DESCRIPTION_FILE}")
+    tensors = safetensors.torch.load(content)
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise ValueError(f"some weights in {file.name} are not finite")
+    return tensors
+
+
+def _serialised(tensors: dict[str, torch.Tensor]) -> bytes:
+    return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

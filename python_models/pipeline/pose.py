@@ -35,7 +35,10 @@ class Pose:
 
     def apply(self, mesh: Mesh) -> Mesh:
         faces = mesh.faces[:, ::-1] if self.inward else mesh.faces
-        return Mesh((mesh.vertices * self.scale - self.origin) @ self.rotation.T, faces)
+        return Mesh(self.move(mesh.vertices), faces)
+
+    def move(self, points: np.ndarray) -> np.ndarray:
+        return (points * self.scale - self.origin) @ self.rotation.T
 
     def turned(self, degrees: float) -> "Pose":
         """The same pose, turned about the occlusal axis."""

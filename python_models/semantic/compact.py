@@ -11,8 +11,9 @@ from torch import nn
 from torch.nn.functional import layer_norm, scaled_dot_product_attention
 from torch.nn.utils import parametrize
 
+from python_models.points import ARCH_MM, FEATURE_COUNT, FEATURE_SCALE, POSITION, pointwise
 from python_models.semantic.backend import KERNELS, Backend
-from python_models.semantic.network import FEATURE_COUNT, POSITION, PointOutput, SemanticNetwork, pointwise
+from python_models.semantic.network import PointOutput, SemanticNetwork
 from toothops.fdi import JAWS
 
 _WIDTHS = (32, 64, 96, 128)
@@ -23,11 +24,8 @@ _HEADS = 4
 _BRANCH_SCALE = 0.25
 _LEVEL_RATIO = 4
 _SHARED_CLASSES = 17
-_ARCH_MM = 20.0
 _FINEST_EDGE_MM = 0.5
 _NAMED_JAW_LOGIT = 12.0
-# Brings each input to about unit size: the position, three measures at each of three scales, the normal.
-_FEATURE_SCALE = (1 / _ARCH_MM, 1 / _ARCH_MM, 0.2, 20, 5, 20, 8, 4, 6, 3, 4, 2, 1.5, 1.5, 1.5)
 
 
 class _OffsetGain(nn.Module):
@@ -51,7 +49,7 @@ class EdgeBlock(nn.Module):
         super().__init__()
         width = _WIDTHS[level]
         self.edges = backend.edge_conv(3 + width, (width,), activation="relu")
-        gain = _ARCH_MM / (_FINEST_EDGE_MM * 2**level)
+        gain = ARCH_MM / (_FINEST_EDGE_MM * 2**level)
         parametrize.register_parametrization(
             self.edges.get_submodule("linears.0"), "weight", _OffsetGain(3 + width, gain)
         )
@@ -86,7 +84,7 @@ class CompactNetwork(SemanticNetwork):
     def __init__(self, backend: Backend = KERNELS) -> None:
         super().__init__(backend)
         top = _WIDTHS[-1]
-        self.register_buffer("feature_scale", torch.tensor(_FEATURE_SCALE), persistent=False)
+        self.register_buffer("feature_scale", torch.tensor(FEATURE_SCALE), persistent=False)
         self.widen = nn.ModuleList(
             pointwise(narrow, wide, nn.ReLU) for narrow, wide in pairwise((FEATURE_COUNT, *_WIDTHS))
         )
@@ -102,7 +100,7 @@ class CompactNetwork(SemanticNetwork):
 
     def forward(self, features: torch.Tensor, jaw: torch.Tensor) -> PointOutput:
         ops = self.backend
-        points = features[..., POSITION].detach() / _ARCH_MM
+        points = features[..., POSITION].detach() / ARCH_MM
         counts = [max(points.shape[1] // _LEVEL_RATIO**level, 1) for level in range(len(_WIDTHS))]
         # A farthest-point sequence is its own farthest-point sample, so every coarser level is a prefix of the second.
         order = ops.farthest_point_sample(points, counts[1])

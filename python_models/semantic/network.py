@@ -9,11 +9,6 @@ from torch import nn
 from python_models.semantic.backend import Backend
 from toothops.fdi import JAWS, Jaw
 
-# The layout of `toothops.mesh.features`, which networks do not import: it brings the file readers with it.
-FEATURE_COUNT = 15
-POSITION = slice(0, 3)
-NORMAL = slice(12, 15)
-
 
 class PointOutput(NamedTuple):
     """`features` (B, N, D), the input of the classifier, and `logits` (B, N, 33)."""
@@ -33,17 +28,6 @@ class SemanticNetwork(nn.Module):
         """The forward pass on inputs from any device."""
         device = next(self.parameters()).device
         return self(features.to(device), jaw.to(device))
-
-
-class PointNorm(nn.BatchNorm1d):
-    """Batch norm over every point of channels-last clouds."""
-
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return super().forward(input.flatten(0, -2)).view_as(input)
-
-
-def pointwise(in_channels: int, width: int, activation: type[nn.Module] = nn.Identity) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(in_channels, width, bias=False), PointNorm(width), activation())
 
 
 def jaw_input(jaws: Sequence[Jaw | None]) -> torch.Tensor:

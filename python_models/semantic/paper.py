@@ -3,8 +3,9 @@
 import torch
 from torch import nn
 
+from python_models.points import FEATURE_COUNT, PointNorm, pointwise
 from python_models.semantic.backend import KERNELS, Backend
-from python_models.semantic.network import FEATURE_COUNT, PointNorm, PointOutput, SemanticNetwork, pointwise
+from python_models.semantic.network import PointOutput, SemanticNetwork
 from toothops.fdi import CLASS_COUNT, JAWS
 
 _NEIGHBORS = 25

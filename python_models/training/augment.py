@@ -34,10 +34,18 @@ class LabelledJaw:
 
 def augment(jaw: LabelledJaw, rng: np.random.Generator, *, partial: bool = False) -> LabelledJaw:
     """One random variant. `partial` also cuts away part of the arch."""
-    for chance, change in ((0.2, extract_tooth), (0.5, trim_gingiva), (0.4, add_base), (float(partial), cut_arch)):
+    jaw = alter(jaw, rng, partial=partial, extractable=jaw.teeth)
+    return jitter(mirror(jaw) if rng.random() < 0.5 else jaw, rng)
+
+
+def alter(jaw: LabelledJaw, rng: np.random.Generator, *, partial: bool, extractable: np.ndarray) -> LabelledJaw:
+    """The changes that add or remove surface. They need only a positive label for each tooth, not its number."""
+    if rng.random() < 0.2 and len(jaw.teeth) > 4 and len(extractable):
+        jaw = extract_tooth(jaw, rng.choice(extractable))
+    for chance, change in ((0.5, trim_gingiva), (0.4, add_base), (float(partial), cut_arch)):
         if rng.random() < chance and len(jaw.teeth) > 4:
             jaw = change(jaw, rng)
-    return jitter(mirror(jaw) if rng.random() < 0.5 else jaw, rng)
+    return jaw
 
 
 def mirror(jaw: LabelledJaw) -> LabelledJaw:
@@ -58,10 +66,10 @@ def jitter(jaw: LabelledJaw, rng: np.random.Generator) -> LabelledJaw:
     return jaw.moved((vertices * size) @ turn.T + rng.normal(0, [1.5, 2, 0.8]))
 
 
-def extract_tooth(jaw: LabelledJaw, rng: np.random.Generator) -> LabelledJaw:
+def extract_tooth(jaw: LabelledJaw, label: int) -> LabelledJaw:
     """Replace one crown by a membrane of gingiva stretched over its outline."""
     faces, count = jaw.mesh.faces, len(jaw.mesh.vertices)
-    tooth = jaw.labels == rng.choice(jaw.teeth)
+    tooth = jaw.labels == label
     free = np.zeros(count, bool)
     free[faces[tooth]] = True
     free[faces[~tooth]] = False

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from toothops import fdi
 from toothops.mesh import Mesh, ScanError
 
 
+class HasPath(Protocol):
+    @property
+    def path(self) -> Path: ...
+
+
+Scan = TypeVar("Scan", bound=HasPath)
+
+
 @dataclass(frozen=True)
 class PosedScan:
     path: Path
@@ -22,7 +31,7 @@ class PosedScan:
     jaw: fdi.Jaw
 
 
-def pose_scans(paths: Sequence[Path], place: Callable[[Path], PosedScan], reporter: Reporter) -> list[PosedScan]:
+def pose_scans(paths: Sequence[Path], place: Callable[[Path], Scan], reporter: Reporter) -> list[Scan]:
     """Place every scan that can be used, and report the others."""
     scans = []
     for done, path in enumerate(paths, 1):
@@ -53,8 +62,10 @@ def patient_of(path: Path) -> str:
     return ""
 
 
-def split_by_patient(scans: Sequence[PosedScan], share: float, seed: int) -> tuple[list[PosedScan], list[PosedScan]]:
+def split_by_patient(scans: Sequence[Scan], share: float, seed: int) -> tuple[list[Scan], list[Scan]]:
     """Training and validation scans, with `share` of the patients, rounded down, in the second."""
+    if not 0 <= share < 1:
+        raise ValueError(f"the validation share must be at least 0 and below 1, got {share}")
     patients = sorted({patient_of(scan.path) for scan in scans})
     held = set(np.random.default_rng(seed).permutation(patients)[: int(share * len(patients))])
     return (

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.5
@@ -35,4 +36,13 @@ class Schedule:
 
 
 SOURCE_SCHEDULE = Schedule(epochs=160, learning_rate=2e-3, weight_decay=0.05)
-ADAPT_SCHEDULE = Schedule(epochs=10, learning_rate=1e-5, weight_decay=1e-3)
+DARCH_SCHEDULE = Schedule(epochs=75, learning_rate=3e-3, weight_decay=0.02)
+ADAPT_SCHEDULE = Schedule(epochs=20, learning_rate=5e-4, weight_decay=1e-3)
+BASELINE_SCHEDULE = Schedule(epochs=10, learning_rate=1e-4, weight_decay=1e-3)
+
+Method = Literal["distill", "mats", "source", "norm", "tent", "shot", "adami", "ss-sfda", "supervised"]
+
+
+def adapt_schedule(method: Method) -> Schedule:
+    """Labels, the pipeline's or true ones, bear a higher rate than a network's own opinion does."""
+    return ADAPT_SCHEDULE if method in ("distill", "supervised") else BASELINE_SCHEDULE

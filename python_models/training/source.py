@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from python_models.mats import SourceStatistics, freeze_norms, measure_source
+from python_models.mats import SourceStatistics, measure_source
 from python_models.pipeline.model import Model, choose_device, save_model
 from python_models.pipeline.pose import estimate_pose
 from python_models.pipeline.predict import face_probabilities, jaw_labels
@@ -19,6 +19,7 @@ from python_models.training.augment import LabelledJaw, augment
 from python_models.training.checkpoint import Checkpoint, claim_folder, digest_of
 from python_models.training.loop import fit
 from python_models.training.losses import segmentation_losses
+from python_models.training.norms import settle_norms
 from python_models.training.scans import PosedScan, pose_scans, sample_batch, split_by_patient
 from python_models.training.schedule import SOURCE_SCHEDULE, Schedule
 from toothops import fdi
@@ -28,8 +29,6 @@ from toothops.metrics import tooth_iou
 
 _PARTIAL_CHANCE = 0.15
 _UNNAMED_JAW_CHANCE = 0.5
-_FROZEN_NORM_SHARE = 0.15
-_NORM_BATCHES = 40
 _VALIDATIONS = 10
 
 
@@ -55,8 +54,6 @@ def train_semantic(
     check_units(units)
     if start and start.config.preset != config.preset:
         raise ValueError(f"the model to start from has the preset {start.config.preset}, not {config.preset}")
-    if not 0 <= validation_share < 1:
-        raise ValueError(f"the validation share must be at least 0 and below 1, got {validation_share}")
     paths = find_scans(data)
     claim_folder(Path(output), resume=resume, overwrite=overwrite)
     scans = pose_scans(paths, partial(_place, units=units or "mm"), reporter)
@@ -74,7 +71,8 @@ def train_semantic(
 
     counts = {"training_scans": len(training), "validation_scans": len(validation)}
     record = settings | counts | {"validation_tooth_iou": task.validate(), "torch": str(torch.__version__)}
-    model = Model(task.module, config, task.statistics(reporter), [*(start.provenance if start else ()), record])
+    provenance, darch = (start.provenance, start.darch) if start else ([], None)
+    model = Model(task.module, config, task.statistics(reporter), [*provenance, record], darch and darch.to(target))
     save_model(model, output)
     checkpoint.path.unlink()
     return model
@@ -92,13 +90,7 @@ class SourceTask:
         return len(self.training)
 
     def prepare(self, step: int, steps: int) -> None:
-        # Statistics of two scans are not those used at inference, so the last steps run on the final, frozen ones.
-        first_frozen = steps - max(int(steps * _FROZEN_NORM_SHARE), 1)
-        self.module.train()
-        if step == first_frozen:
-            self._average_norms(min(_NORM_BATCHES, steps))
-        if step >= first_frozen:
-            freeze_norms(self.module)
+        settle_norms(self.module, step, steps, self._run_random_batch)
 
     def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
         cut = rng.random() < _PARTIAL_CHANCE
@@ -143,14 +135,8 @@ class SourceTask:
         classes = fdi.to_class([jaw.labels[cloud.faces.numpy()] for jaw, cloud in zip(jaws, clouds, strict=True)])
         return torch.stack([cloud.features for cloud in clouds]), jaw_input(names), torch.from_numpy(classes)
 
-    @torch.no_grad()
-    def _average_norms(self, batches: int) -> None:
-        norms = [module for module in self.module.modules() if isinstance(module, torch.nn.BatchNorm1d)]
-        rng = np.random.default_rng(0)
-        for batch in range(batches):
-            for norm in norms:
-                norm.momentum = 1 / (batch + 1)
-            self.module.run(*self.batch(rng.permutation(len(self))[: self.batch_size], rng)[:2])
+    def _run_random_batch(self, rng: np.random.Generator) -> None:
+        self.module.run(*self.batch(rng.permutation(len(self))[: self.batch_size], rng)[:2])
 
 
 def _load(scan: PosedScan) -> LabelledJaw:

@@ -4,7 +4,7 @@ import torch
 import trimesh
 
 import toothops
-from python_models.semantic.network import FEATURE_COUNT, NORMAL, POSITION
+from python_models.points import FEATURE_COUNT, NORMAL, POSITION
 from toothops.mesh import Mesh
 from toothops.mesh.features import corner_features, curvature_features
 from toothops.mesh.sample import Surface

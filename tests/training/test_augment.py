@@ -18,7 +18,7 @@ def test_mirroring_swaps_the_numbers_and_mends_the_winding(lower):
 
 
 def test_an_extraction_leaves_low_gingiva(lower):
-    healed = extract_tooth(lower, np.random.default_rng(0))
+    healed = extract_tooth(lower, 35)
     (gone,) = set(lower.teeth) - set(healed.teeth)
     site = lower.labels == gone
     assert set(healed.labels[site]) == {0}

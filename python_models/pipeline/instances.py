@@ -1,0 +1,80 @@
+"""Teeth without numbers: DArch's detections on a posed scan, a mask around each, and their fusion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from python_models.darch import DArch, Votes
+from python_models.pipeline.clouds import Cloud, Region, mirrored
+from python_models.points import POSITION
+
+SMALLEST_TOOTH_MM2 = 10.0
+
+_DUPLICATE_IOU = 0.3
+_CONTAINED_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One cloud of a scan, and the `centroids` (T, 3) that the detector finds in it. Masks are (T, N), on the CPU."""
+
+    darch: DArch
+    cloud: Cloud
+    point_area: float
+    features: Tensor
+    votes: Votes
+    centroids: Tensor
+
+    @staticmethod
+    @torch.no_grad()
+    def of(darch: DArch, region: Region) -> "Survey":
+        cloud = region.sample(np.random.default_rng(0))
+        # The mirror image is a second opinion that costs no second sample.
+        features = torch.stack([cloud.features, mirrored(cloud.features)]).to(next(darch.parameters()).device)
+        votes, proposals = darch.detector(features, darch.config)
+        centroids = proposals.centroids[0, proposals.kept()[0]].cpu()
+        return Survey(darch, cloud, region.area / len(cloud.faces), features, votes, centroids)
+
+    def instances(self, hints: Tensor | None = None) -> Tensor:
+        """A mask for each tooth: around the detected centroids, and around any `hints` (H, 3)."""
+        first = self._masks(self.centroids if hints is None else torch.cat([self.centroids, hints]), mirror=False)
+        return self._distinct(self._recentred(self._distinct(first)))
+
+    def tooth_at(self, point: Tensor) -> Tensor:
+        """The mask (N,) of the tooth that `point` (3,) lies on or in."""
+        seed = (self.votes.seeds[0].cpu() - point).norm(dim=1).argmin()
+        return self._recentred(self._masks(self.votes.positions[0, seed, None].cpu(), mirror=False))[0]
+
+    def centers(self, masks: Tensor) -> Tensor:
+        inside = (masks > 0.5).float()
+        return inside @ self.cloud.features[:, POSITION] / inside.sum(1, keepdim=True).clamp_min(1)
+
+    def _recentred(self, masks: Tensor) -> Tensor:
+        """The mean with a second patch, cropped from the mirror image around the first mask's own centre."""
+        return (masks + self._masks(self.centers(masks), mirror=True)) / 2
+
+    @torch.no_grad()
+    def _masks(self, centroids: Tensor, *, mirror: bool) -> Tensor:
+        if len(centroids) == 0:
+            return torch.zeros(0, len(self.cloud.faces))
+        side = slice(1, 2) if mirror else slice(0, 1)
+        centroids = (mirrored(centroids) if mirror else centroids).to(self.features.device)
+        patches = self.darch.segmentor(
+            self.features[side], Votes(*(part[side] for part in self.votes)), centroids[None]
+        )
+        return patches.masks(len(self.cloud.faces))[0].cpu()
+
+    def _distinct(self, masks: Tensor) -> Tensor:
+        """Without tiny masks, and without those that repeat a more certain one."""
+        inside = (masks > 0.5).float()
+        sizes, shared = inside.sum(1), inside @ inside.T
+        certainty = masks.square().sum(1) / masks.sum(1).clamp_min(1)
+        repeats = shared > _DUPLICATE_IOU * (sizes + sizes[:, None] - shared)
+        repeats |= shared > _CONTAINED_SHARE * torch.minimum(sizes, sizes[:, None])
+        kept: list[int] = []
+        for mask in certainty.argsort(descending=True, stable=True).tolist():
+            if sizes[mask] * self.point_area >= SMALLEST_TOOTH_MM2 and not repeats[mask, kept].any():
+                kept.append(mask)
+        return masks[kept]
