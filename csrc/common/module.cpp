@@ -1,4 +1,5 @@
-// The Python module: what the build contains, and the settings that force variants. Ops register with torch instead.
+// The Python module: what the build contains, the settings that force variants, and the mesh functions, which take
+// NumPy arrays. Ops register with torch instead.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -9,6 +10,7 @@
 #include <string>
 
 #include "common/kernel.h"
+#include "min_cut/bindings.h"
 
 #ifndef TOOTHOPS_CUDA
 #define TOOTHOPS_CUDA ""
@@ -71,4 +73,5 @@ PYBIND11_MODULE(_C, module) {
   module.def("active_isa", [] { return static_cast<int>(toothops::active_isa()); });
   module.def("exchange_settings", &toothops::exchange_settings);
   module.def("take_settings_used", &toothops::take_settings_used);
+  toothops::mesh_bindings::add_to(module);
 }

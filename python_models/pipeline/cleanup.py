@@ -1,7 +1,10 @@
-"""Light clean-up of per-face predictions: one piece for each tooth, and no specks.
+"""Removing islands from per-face predictions: one piece for each tooth, and no specks.
 
-Faces are linked by distance, not by shared vertices, so a mesh with doubled vertices is cleaned like any other.
+Faces are linked by distance, not by shared vertices, so a mesh with cracks is cleaned like any other. A piece that only
+a hole parts from the rest of its class is no island.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,44 +15,79 @@ import toothops
 from python_models.pipeline.locate import SMALLEST_TOOTH_MM2
 from toothops.mesh.sample import Surface
 
-_CELL_MM = 0.35
+_CELL_MM = 0.5
 _LINKS = 8
+_WIDEST_HOLE_MM = 4.0
+_SHORE_MM2 = 1.0  # This much of a piece, or half of it, must face its own class across the hole.
+_HOLES_IN_A_ROW = 3
 
 
-def remove_islands(surface: Surface, probabilities: torch.Tensor) -> np.ndarray:
-    """The class of each face. An island takes its next most probable class, or failing that its surroundings'."""
-    classes = probabilities.argmax(1).numpy()
+@dataclass(frozen=True)
+class _Cells:
+    """Faces of one class in one small cube, merged so that `links` (N, k) reach equally far on any mesh."""
+
+    centers: torch.Tensor
+    areas: np.ndarray
+    links: np.ndarray
+
+
+def remove_islands(surface: Surface, probabilities: torch.Tensor, classes: np.ndarray | None = None) -> np.ndarray:
+    """Clean `classes`, by default the most probable. An island takes its next best class, or else its surroundings'."""
+    classes = probabilities.numpy().argmax(1) if classes is None else classes
     if not classes.any():
         return classes
-    nodes, node_of = _cells(surface.centers.numpy(), classes)
-    centers = surface.centers[nodes]
-    links = toothops.knn_graph(centers[None], min(_LINKS, len(nodes))).index[0].numpy()
-    areas = np.bincount(node_of, surface.areas.numpy())
-
-    node_classes = classes[nodes]
-    stray = _stray(node_classes, links, areas)
-    node_classes[stray] = probabilities[nodes[stray]].topk(2).indices[:, 1].numpy()
-    stray = _stray(node_classes, links, areas)
-    if stray.all():
-        return np.zeros_like(classes)
-    nearest = toothops.knn(centers[stray][None], centers[~stray][None], 1).index.flatten().numpy()
-    node_classes[stray] = node_classes[~stray][nearest]
-    return node_classes[node_of]
+    cells, cell_of, classes = _merge(surface, classes)
+    islands = _islands(cells, classes)
+    if islands.any():
+        faces = np.flatnonzero(islands[cell_of])
+        votes = np.zeros((np.count_nonzero(islands), probabilities.shape[1]))
+        np.add.at(votes, (islands.cumsum() - 1)[cell_of[faces]], probabilities.numpy()[faces])
+        votes[np.arange(len(votes)), classes[islands]] = -1
+        classes[islands] = votes.argmax(1)
+        islands = _islands(cells, classes)
+        classes[islands] = _surroundings(cells, classes, islands)
+    return classes[cell_of]
 
 
-def _cells(centers: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Merge faces of one class in one small cube, so links reach equally far on any mesh: first faces, and owners."""
-    x, y, z = np.clip(centers / _CELL_MM + 2048, 0, 4095).astype(np.int64).T
-    _, first, owner = np.unique(classes << 36 | x << 24 | y << 12 | z, return_index=True, return_inverse=True)
-    return first, owner
+def _merge(surface: Surface, classes: np.ndarray) -> tuple[_Cells, np.ndarray, np.ndarray]:
+    """The cells, each face's cell, and each cell's class."""
+    axes = surface.centers.numpy().T
+    x, y, z = np.clip(axes / _CELL_MM + 2048, 0, 4095).astype(np.int64)
+    keys, cell_of = np.unique(classes << 36 | x << 24 | y << 12 | z, return_inverse=True)
+    sums = np.stack([np.bincount(cell_of, axis) for axis in axes], 1)
+    centers = torch.from_numpy(sums / np.bincount(cell_of)[:, None]).float()
+    links = toothops.knn_graph(centers[None], min(_LINKS, len(keys))).index[0].numpy()
+    return _Cells(centers, np.bincount(cell_of, surface.areas.numpy()), links), cell_of, keys >> 36
 
 
-def _stray(classes: np.ndarray, links: np.ndarray, areas: np.ndarray) -> np.ndarray:
-    """Which nodes lie in a speck, or in a piece of a tooth other than its largest."""
-    rows, slots = np.nonzero(classes[links] == classes[:, None])
-    graph = sparse.csr_array((np.ones(len(rows), bool), (rows, links[rows, slots])), shape=(len(classes),) * 2)
-    piece = connected_components(graph, directed=False)[1]
-    piece_area = np.bincount(piece, areas)[piece]
-    largest = np.zeros(classes.max() + 1)
-    np.maximum.at(largest, classes, piece_area)
-    return (piece_area < SMALLEST_TOOTH_MM2) | ((classes > 0) & (piece_area < largest[classes]))
+def _islands(cells: _Cells, classes: np.ndarray) -> np.ndarray:
+    """Which cells lie in a speck, or in a piece of a tooth other than its largest."""
+    piece = _pieces(cells.links, classes)
+    piece_areas = np.bincount(piece, cells.areas)
+    area, largest = piece_areas[piece], np.zeros(classes.max() + 1)
+    np.maximum.at(largest, classes, area)
+    islands = (area < SMALLEST_TOOTH_MM2) | ((classes > 0) & (area < largest[classes]))
+    for _ in range(_HOLES_IN_A_ROW):
+        facing_own = _surroundings(cells, classes, islands) == classes[islands]
+        shores = np.bincount(piece[islands], cells.areas[islands] * facing_own, len(piece_areas))
+        joined = shores > np.minimum(_SHORE_MM2, piece_areas / 2)
+        if not joined.any():
+            break
+        islands &= ~joined[piece]
+    return islands
+
+
+def _pieces(links: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    count, k = links.shape
+    within_class = np.where(classes[links] == classes[:, None], links, np.arange(count)[:, None]).ravel()
+    graph = sparse.csr_array((np.ones(count * k), within_class, np.arange(count + 1) * k), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _surroundings(cells: _Cells, classes: np.ndarray, islands: np.ndarray) -> np.ndarray:
+    """For each cell of `islands`, the class of the nearest other cell, or gingiva if there is none close by."""
+    lost, settled = (cells.centers.numpy().compress(mask, 0)[None] for mask in (islands, ~islands))
+    nearest = toothops.ball_query(
+        torch.from_numpy(lost), torch.from_numpy(settled), _WIDEST_HOLE_MM, 1, order="nearest"
+    )
+    return np.append(classes[~islands], 0)[nearest.index.flatten().numpy()]  # "None" is index -1.
