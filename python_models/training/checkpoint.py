@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +13,21 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from python_models.pipeline.model import DESCRIPTION_FILE, WEIGHTS_FILE, ModelError
+from python_models.training.processes import from_each, on_first, rank
 from toothops.mesh import atomic_write
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
+_HALF_WRITTEN = f".{'[0-9a-f]' * 16}.partial"  # What `atomic_write` leaves behind when it is killed.
+
+History = list[dict[str, float]]
 
 
 def claim_folder(folder: Path, *, resume: bool, overwrite: bool) -> None:
     """Create the output folder. Refuses to replace a model or an unfinished run unasked."""
+    on_first(lambda: _claim(folder, resume, overwrite))
+
+
+def _claim(folder: Path, resume: bool, overwrite: bool) -> None:
     unfinished = (folder / CHECKPOINT_FILE).exists()
     if unfinished and not (resume or overwrite):
         raise ModelError(
@@ -29,6 +37,8 @@ def claim_folder(folder: Path, *, resume: bool, overwrite: bool) -> None:
     if finished and not (overwrite or unfinished):
         raise ModelError(f"{folder}: already holds a model; choose another folder, or replace it with --overwrite")
     folder.mkdir(parents=True, exist_ok=True)
+    for leftover in folder.glob(_HALF_WRITTEN):
+        leftover.unlink()
 
 
 def digest_of(paths: Sequence[Path]) -> str:
@@ -43,7 +53,8 @@ def digest_of(paths: Sequence[Path]) -> str:
 class Checkpoint:
     """`settings` identify the run: it resumes only under the same ones, except for the number of epochs.
 
-    A run in stages fits one module several times over, with `stage` counting up.
+    A run in stages fits one module several times over, with `stage` counting up. Only the first process reads and
+    writes the file.
     """
 
     folder: Path
@@ -55,37 +66,57 @@ class Checkpoint:
     def path(self) -> Path:
         return self.folder / CHECKPOINT_FILE
 
-    def save(self, module: torch.nn.Module, optimizer: torch.optim.Optimizer, step: int) -> None:
+    def save(self, module: torch.nn.Module, optimizer: torch.optim.Optimizer, step: int, history: History) -> None:
+        if rank() > 0:
+            return
         tensors = {f"module/{name}": tensor for name, tensor in module.state_dict().items()}
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
         tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-        metadata = {"step": str(step), "stage": str(self.stage), "settings": json.dumps(self.settings)}
-        atomic_write(self.path, safetensors.torch.save(tensors, metadata))
+        metadata = {"step": step, "stage": self.stage, "settings": self.settings, "history": history}
+        as_text = {name: json.dumps(value) for name, value in metadata.items()}
+        atomic_write(self.path, safetensors.torch.save(tensors, as_text))
 
     def saved_stage(self) -> int:
         """The stage that a resumed run goes on with; 0 for a new run."""
-        if not (self.resume and self.path.exists()):
-            return 0
-        with self._reading(), safe_open(self.path, "pt") as file:
-            self._check_settings(json.loads(file.metadata()["settings"]))
-            return int(file.metadata()["stage"])
+        saved = on_first(self._metadata)
+        return saved["stage"] if saved else 0
 
-    def restore(self, module: torch.nn.Module, optimizer: torch.optim.Optimizer) -> int:
-        """Load the saved state if resuming, and return the number of steps already taken."""
-        if not (self.resume and self.path.exists() and self.saved_stage() == self.stage):
-            return 0
+    def restore(self, module: torch.nn.Module, optimizer: torch.optim.Optimizer) -> tuple[int, History]:
+        """Load the saved state if resuming, and return the number of steps already taken, and their losses."""
+        for settings in (everyone := from_each(self.settings)):
+            if changed := [name for name in settings if settings[name] != everyone[0].get(name)]:
+                raise ValueError(f"every process must have the same run, but they differ in: {', '.join(changed)}")
+        saved = on_first(self._metadata)
+        if not (saved and saved["stage"] == self.stage):
+            return 0, []
+        content = on_first(self.path.read_bytes)
         with self._reading():
-            with safe_open(self.path, "pt") as file:
-                metadata = file.metadata()
             groups: dict[str, dict[str, torch.Tensor]] = {}
-            for key, tensor in safetensors.torch.load(self.path.read_bytes()).items():
+            for key, tensor in safetensors.torch.load(content).items():
                 owner, name = key.split("/")
                 groups.setdefault(owner, {})[name] = tensor.clone()
             module.load_state_dict(groups.pop("module"))
             state = {int(index): tensors for index, tensors in groups.items()}
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-            return int(metadata["step"])
+        return saved["step"], saved["history"]
+
+    def finish(self, write: Callable[[], object]) -> None:
+        """End the run: the first process calls `write` for its results, and only then drops the checkpoint."""
+
+        def write_and_drop() -> None:
+            write()
+            self.path.unlink(missing_ok=True)
+
+        on_first(write_and_drop)
+
+    def _metadata(self) -> dict[str, Any] | None:
+        if not (self.resume and self.path.exists()):
+            return None
+        with self._reading(), safe_open(self.path, "pt") as file:
+            saved = {name: json.loads(file.metadata()[name]) for name in ("step", "stage", "settings", "history")}
+        self._check_settings(saved["settings"])
+        return saved
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -9,6 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from python_models.training.processes import process_count
+from python_models.training.sharing import BATCH, batch_means
+from toothops.distributed import synchronize_norms
 
 Losses = Mapping[str, Tensor]
 
@@ -24,11 +29,26 @@ class _Recording:
     losses: Losses
 
 
+class _Objective(torch.nn.Module):
+    """A loss function as the forward pass of its module, which is what DistributedDataParallel can wrap."""
+
+    def __init__(self, module: torch.nn.Module, losses: Callable[..., Losses], like: Tensor) -> None:
+        super().__init__()
+        self.module, self.losses = module, losses
+        # A loss may leave part of the module unused. The search for such parts warns if there is none, so here is one.
+        self.spare = torch.nn.Parameter(like.new_zeros(1))
+
+    def forward(self, *batch: Tensor) -> Losses:
+        losses = self.losses(*batch)
+        return batch_means({name: loss if name == "total" else loss.detach() for name, loss in losses.items()})
+
+
 class TrainingStep:
     """`step(rate, *batch)` minimises `losses(*batch)["total"]` once: forward, backward, clipping and AdamW.
 
     `mixed_precision` runs the forward pass under bfloat16 autocast. With `cuda_graph`, a batch shape that has had
-    three ordinary steps, which are also its warm-up, is captured and from then on replayed.
+    three ordinary steps, which are also its warm-up, is captured and from then on replayed. Among several processes,
+    gradients are averaged, and norms share their statistics within `own_scans`.
     """
 
     def __init__(
@@ -46,6 +66,13 @@ class TrainingStep:
         self.device = self.parameters[0].device
         if cuda_graph and self.device.type != "cuda":
             raise ValueError(f"a CUDA graph needs a CUDA device, got {self.device}")
+        if process_count() > 1:
+            if cuda_graph:
+                raise ValueError("a CUDA graph holds the step of one process; leave it out under torchrun")
+            if self.device.type == "cuda":
+                torch.cuda.set_device(self.device)
+            objective = _Objective(synchronize_norms(module, BATCH), losses, self.parameters[0])
+            self.losses = DistributedDataParallel(objective, find_unused_parameters=True)
         groups: list[dict[str, Any]] = [
             {"params": [parameter for parameter in self.parameters if parameter.ndim > 1]},
             {"params": [parameter for parameter in self.parameters if parameter.ndim <= 1], "weight_decay": 0.0},

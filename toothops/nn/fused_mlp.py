@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from toothops.distributed import sharing_ranks
 from toothops.ops.edge_mlp import ACTIVATION_CODES, Layer, edge_mlp, track_norm
 from toothops.reference.layers import PooledMlp
 
@@ -39,10 +40,11 @@ def _run(
         running = (None, None) if norm.training else (norm.running_mean, norm.running_var)
         tensors: Any = [_like(source, tensor) for tensor in (weight, norm.weight, norm.bias, *running)]
         layers.append(Layer._make([*tensors, norm.eps, ACTIVATION_CODES[module.activation]]))
-    out, *statistics = edge_mlp(source, center, index, layers)
+    ranks = [None] * len(before) + [sharing_ranks(norm) for norm in norms]
+    out, *statistics = edge_mlp(source, center, index, layers, ranks)
     for norm, of_batch in zip(norms, statistics[len(before) :], strict=True):
         if norm.training and norm.track_running_stats:
-            track_norm(norm.running_mean, norm.running_var, of_batch, norm.num_batches_tracked, norm.momentum)
+            track_norm(norm, of_batch)
     return out
 
 

@@ -13,6 +13,7 @@ from torch.autograd.function import once_differentiable
 
 from toothops.extension import kernels
 from toothops.ops.differentiable import deterministic, traced_as
+from toothops.ranks import Ranks
 
 ACTIVATION_CODES = {"identity": 0, "relu": 1, "leaky_relu": 2, "mish": 3}
 
@@ -29,17 +30,23 @@ class Layer(NamedTuple):
     activation: int
 
 
-def edge_mlp(source: Tensor, center: Tensor | None, index: Tensor, layers: Sequence[Layer]) -> Sequence[Tensor]:
+def edge_mlp(
+    source: Tensor, center: Tensor | None, index: Tensor, layers: Sequence[Layer], ranks: Sequence[Ranks | None]
+) -> Sequence[Tensor]:
     """The pooled output `(B, Q, C)`, then each layer's statistics for `track_norm`.
 
     The first z is `source[index] + center`, or without `center` it is `source` `(B, Q, k, C)` itself, whose norm
-    must then be frozen.
+    must then be frozen. `ranks` has, for each layer, those who share its batch statistics.
     """
-    return _edge_mlp(source, center, index, *[list(column) for column in zip(*layers, strict=True)])
+    columns = [list(column) for column in zip(*layers, strict=True)]
+    if any([sharing is not None for sharing in ranks]):  # noqa: C419 (for Dynamo)
+        return _apply(source, center, index, *columns, ranks=ranks)
+    return _edge_mlp(source, center, index, *columns)
 
 
-def track_norm(mean: Tensor, variance: Tensor, statistics: Tensor, batches: Tensor, momentum: float | None) -> None:
-    """Moves running statistics in place, as `BatchNorm1d` does."""
+def track_norm(norm: Any, statistics: Tensor) -> None:
+    """Moves a norm's running statistics as `BatchNorm1d` does, given a batch's count, mean and biased variance."""
+    mean, variance, batches, momentum = norm.running_mean, norm.running_var, norm.num_batches_tracked, norm.momentum
     batches.add_(1)
     wide = mean.dtype in (torch.float32, torch.float64)
     running = (mean, variance) if wide else (mean.float(), variance.float())
@@ -57,7 +64,9 @@ def _signs(layer: Layer) -> Tensor:
 
 class _EdgeMlp(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, source: Tensor, center: Tensor | None, index: Tensor, *fields: Any) -> tuple[Tensor, ...]:
+    def forward(
+        ctx: Any, source: Tensor, center: Tensor | None, index: Tensor, ranks: Any, *fields: Any
+    ) -> tuple[Tensor, ...]:
         size = len(Layer._fields)
         layers = [Layer(*fields[start : start + size]) for start in range(0, len(fields), size)]
         saved: list[Any] = []
@@ -71,6 +80,7 @@ class _EdgeMlp(torch.autograd.Function):
                     *edges, affine, activation, layer.weight, signs, uses_batch, deterministic()
                 )
                 z = values if gives_values else z
+                moments = moments if ranks[depth] is None else ranks[depth].sum(moments)
             affine, statistics = kernels.fold_norm.default(
                 layer.gain, layer.bias, moments if uses_batch else None, layer.mean, layer.variance, layer.eps
             )
@@ -78,6 +88,7 @@ class _EdgeMlp(torch.autograd.Function):
             saved += [layer.weight, layer.gain, z, affine, statistics]
         ctx.save_for_backward(source, center, index, slots, *saved)
         ctx.options = [(layer.activation, layer.eps, layer.mean is None) for layer in layers]
+        ctx.ranks = ranks
         ctx.mark_non_differentiable(*saved[4::5])
         ctx.set_materialize_grads(False)
         return kernels.edge_activate.default(z, slots, affine, activation), *saved[4::5]
@@ -95,7 +106,10 @@ class _EdgeMlp(torch.autograd.Function):
         )
         grads: list[Tensor | None] = []
         for depth in reversed(range(len(zs))):
-            *of_norm, correction = kernels.fold_norm_backward.default(gains[depth], sums, statistics[depth], eps[depth])
+            batch, ranks = (statistics[depth], eps[depth]), ctx.ranks[depth]
+            *of_norm, correction = kernels.fold_norm_backward.default(gains[depth], sums, *batch)
+            if ranks is not None:  # Every rank's loss pulls on the statistics; the parameters' gradients stay local.
+                correction = kernels.fold_norm_backward.default(gains[depth], ranks.sum_backward(sums), *batch)[2]
             correction, grad_weight = correction if uses_batch[depth] else None, None
             if depth > 0:
                 edges = (zs[depth - 1], center if depth == 1 else None, index)
@@ -106,22 +120,26 @@ class _EdgeMlp(torch.autograd.Function):
                 winners = None
             grads = [grad_weight, *of_norm, None, None, None, None, *grads]
         if center is None:
-            return direct, None, None, *grads
+            return direct, None, None, None, *grads
         edges = (source, center, index)
         if winners is not None:
             return (
                 *kernels.edge_gather_backward.default(*edges, direct, winners, correction, deterministic()),
+                None,
                 None,
                 *grads,
             )
         if correction is not None:
             to_source, to_center = kernels.edge_gather_backward.default(*edges, None, None, correction, deterministic())
             direct, grad_center = direct.add_(to_source), grad_center.add_(to_center)
-        return direct, grad_center, None, *grads
+        return direct, grad_center, None, None, *grads
 
 
-def _apply(source: Tensor, center: Tensor | None, index: Tensor, *columns: Sequence[Any]) -> Sequence[Tensor]:
-    return _EdgeMlp.apply(source, center, index, *[field for layer in zip(*columns, strict=True) for field in layer])
+def _apply(
+    source: Tensor, center: Tensor | None, index: Tensor, *columns: Sequence[Any], ranks: Sequence[Ranks | None] = ()
+) -> Sequence[Tensor]:
+    fields = [field for layer in zip(*columns, strict=True) for field in layer]
+    return _EdgeMlp.apply(source, center, index, ranks or [None] * len(columns[0]), *fields)
 
 
 _edge_mlp = traced_as(

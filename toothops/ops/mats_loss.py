@@ -9,7 +9,8 @@ from torch.autograd.function import once_differentiable
 from toothops.extension import kernels
 from toothops.ops.arguments import Arguments
 from toothops.ops.differentiable import traced_as
-from toothops.reference.mats_loss import SIMILARITIES, Similarity
+from toothops.ranks import Ranks
+from toothops.reference.mats_loss import SIMILARITIES, Similarity, loss_from_sums
 from toothops.results import MatsLoss
 
 
@@ -26,6 +27,7 @@ def mats_loss(
     similarity: Similarity = "softmax_features",
     pseudo_labels: Tensor | None = None,
     lengths: Tensor | None = None,
+    ranks: Ranks | None = None,
 ) -> MatsLoss:
     """MATS's adaptation loss for `logits` `(B, N, K)` and `features` `(B, N, D)`; each term is a mean over points.
 
@@ -33,6 +35,8 @@ def mats_loss(
     one `(B, K)` with each cloud's. A point's pseudo-label is its most probable class if that reaches `threshold`,
     unless `pseudo_labels` `(B, N)` gives them (-1 skips a point). Prototypes, prior, pseudo-labels and their weights
     are constants. `toothops.reference.mats_loss` has the formulas and the readings of `similarity`.
+
+    With `ranks`, the batch is all their clouds together, and each of them gets the same loss.
     """
     check = Arguments("mats_loss")
     check.floats("logits", logits, "BNK")
@@ -42,37 +46,47 @@ def mats_loss(
     check.count("the number of classes", logits.shape[2], 1)
     check.count("the width of features", features.shape[2], 1)
     check.choice("similarity", similarity, SIMILARITIES)
-    terms = _terms(
+    if not (ranks is None or isinstance(ranks, Ranks)):
+        raise TypeError(f"mats_loss: ranks must be a toothops.distributed.Ranks, got {type(ranks).__name__}")
+    lengths, prior = check.per_cloud("lengths", lengths), check.promoted(prior)
+    weights = [check.number("alpha", alpha), check.number("beta", beta), check.number("gamma", gamma)]
+    inputs = (
         check.promoted(logits),
         check.promoted(features),
         check.promoted(prototypes),
-        check.promoted(prior),
         None if pseudo_labels is None else check.indices("pseudo_labels", pseudo_labels, "BN"),
-        check.per_cloud("lengths", lengths),
+        lengths,
         check.number("threshold", threshold, 0, 1),
         SIMILARITIES.index(similarity),
-        [check.number("alpha", alpha), check.number("beta", beta), check.number("gamma", gamma)],
     )
-    return MatsLoss(*terms.unbind())
+    if ranks is None or ranks.size == 1:
+        return MatsLoss(*_terms(*inputs, prior, weights).unbind())
+    counts = logits.new_full(logits.shape[:1], logits.shape[1], dtype=torch.int64) if lengths is None else lengths
+    return loss_from_sums(_terms(*inputs, None, weights), counts, prior, weights, ranks)
 
 
 class _Terms(torch.autograd.Function):
+    """The five terms; or without a prior, each cloud's sums, for the ranks to combine."""
+
     @staticmethod
     def forward(
         ctx: Any,
         logits: Tensor,
         features: Tensor,
         prototypes: Tensor,
-        prior: Tensor,
         labels: Tensor | None,
         lengths: Tensor | None,
         threshold: float,
         similarity: int,
+        prior: Tensor | None,
         weights: list[float],
     ) -> Tensor:
         inputs = (logits, features, torch.nn.functional.normalize(prototypes, dim=1), labels, lengths)
         ctx.options = (threshold, similarity)
         sums, cosines = kernels.mats_sums.default(*inputs, *ctx.options)
+        if prior is None:
+            ctx.save_for_backward(None, cosines, *inputs)
+            return sums
         parts, jacobian = kernels.mats_terms.default(sums, lengths, prior, logits.shape[1], *weights)
         ctx.save_for_backward(jacobian, cosines, *inputs)
         return parts.sum(1)
@@ -81,13 +95,13 @@ class _Terms(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         jacobian, *inputs = ctx.saved_tensors
-        grad_sums = (grad.view(-1, 1, 1) * jacobian).sum(0)
+        grad_sums = grad if jacobian is None else (grad.view(-1, 1, 1) * jacobian).sum(0)
         return *kernels.mats_sums_backward.default(grad_sums, *inputs, *ctx.options), *[None] * 7
 
 
 _terms = traced_as(
-    "mats_loss(Tensor logits, Tensor features, Tensor prototypes, Tensor prior, Tensor? labels, Tensor? lengths, "
-    "float threshold, int similarity, float[] weights) -> Tensor",
+    "mats_loss(Tensor logits, Tensor features, Tensor prototypes, Tensor? labels, Tensor? lengths, "
+    "float threshold, int similarity, Tensor? prior, float[] weights) -> Tensor",
     _Terms.apply,
 )
 

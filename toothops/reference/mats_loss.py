@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from toothops.ranks import Ranks
 from toothops.reference.points import promote, within_length
 from toothops.results import MatsLoss
 
@@ -27,6 +28,7 @@ def mats_loss(
     similarity: Similarity = "softmax_features",
     pseudo_labels: Tensor | None = None,
     lengths: Tensor | None = None,
+    ranks: Ranks | None = None,
 ) -> MatsLoss:
     """The paper takes the log of a cosine, which may be negative. `similarity` chooses how it is made positive:
     a softmax of the features before the cosine, a softmax of the cosines, or only the floor."""
@@ -45,18 +47,28 @@ def mats_loss(
         pseudo_labels = torch.where(confidence >= threshold, most_probable, -1)
     chosen = pseudo_labels.unsqueeze(2) == torch.arange(logits.shape[2], device=logits.device)
 
-    counts = counted.sum(1)
     terms = (-p * log_p, -phi * phi.log(), torch.where(chosen, -phi.detach() * log_p, 0))
-    entropy, self_entropy, pseudo_label = (
-        torch.where(counted, term, 0).sum() / counts.sum().clamp(min=1) for term in terms
-    )
+    per_point = torch.cat([*(term.sum(2, keepdim=True) for term in terms), p], dim=2)
+    sums = torch.where(counted, per_point, 0).sum(1)
+    return loss_from_sums(sums, counted.sum((1, 2)), prior, [alpha, beta, gamma], ranks)
 
-    shares = torch.where(counted, p, 0).sum(1)
+
+def loss_from_sums(sums: Tensor, counts: Tensor, prior: Tensor, weights: list[float], ranks: Ranks | None) -> MatsLoss:
+    """`sums` `(B, 3 + K)` has each cloud's entropy, self-entropy, pseudo-label loss and p, over its `counts` points."""
+
+    def batch_mean(total: Tensor, count: Tensor) -> Tensor:
+        return total / count.clamp(min=1) if ranks is None else ranks.ratio(total, count)
+
+    def divergence(shares: Tensor) -> Tensor:
+        return (shares * (shares.clamp(min=FLOOR) / prior.detach().clamp(min=FLOOR)).log()).sum()
+
+    means = batch_mean(sums.sum(0), counts.sum())
+    entropy, self_entropy, pseudo_label = means[:3].unbind()
     if prior.dim() == 1:
-        shares, counts = shares.sum(0), counts.sum(0)
-    shares = shares / counts.clamp(min=1)
-    log_ratio = (shares.clamp(min=FLOOR) / prior.detach().clamp(min=FLOOR)).log()
-    diversity = (shares * log_ratio).sum() / (counts > 0).sum().clamp(min=1)  # the mean over clouds that have points
+        diversity = divergence(means[3:])
+    else:  # the mean over clouds that have points
+        diversity = batch_mean(divergence(sums[:, 3:] / counts.clamp(min=1).unsqueeze(1)), (counts > 0).sum())
 
+    alpha, beta, gamma = weights
     total = entropy + alpha * diversity + beta * self_entropy + gamma * pseudo_label
     return MatsLoss(total, entropy, diversity, self_entropy, pseudo_label)
