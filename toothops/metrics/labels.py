@@ -1,7 +1,4 @@
-"""Scores of one scan's predicted FDI labels against the truth, each from 0 to 1.
-
-Labels are per face or per vertex, and every item counts equally. Items whose true label is -1 are ignored.
-"""
+"""Scores of FDI labels: a tooth counts only under its right number."""
 
 from dataclasses import dataclass
 
@@ -11,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import toothops
 from toothops import fdi
+from toothops.metrics.arguments import checked_points, known_items, require_teeth
 
 BOUNDARY_NEIGHBOURS = 10
 
@@ -56,10 +54,7 @@ def accuracy(predicted: ArrayLike, truth: ArrayLike) -> float:
 def boundary_iou(predicted: ArrayLike, truth: ArrayLike, points: ArrayLike) -> float:
     """The IoU of the two sets of points that have another label among their 10 nearest; 1 if both are empty."""
     predicted, truth, known = _known(predicted, truth)
-    positions = np.asarray(points, dtype=np.float64)
-    if positions.shape != (len(known), 3) or not np.isfinite(positions).all():
-        raise ValueError(f"points must be finite and of shape ({len(known)}, 3), got {positions.shape}")
-    cloud = torch.from_numpy(positions[known])[None]
+    cloud = torch.from_numpy(checked_points(points, count=len(known))[known])[None]
     index = toothops.knn_graph(cloud, BOUNDARY_NEIGHBOURS, include_self=False).index[0].numpy()
     found, actual = (((labels[index] != labels[:, None]) & (index >= 0)).any(axis=1) for labels in (predicted, truth))
     either = np.count_nonzero(found | actual)
@@ -69,11 +64,7 @@ def boundary_iou(predicted: ArrayLike, truth: ArrayLike, points: ArrayLike) -> f
 def _known(predicted: ArrayLike, truth: ArrayLike) -> tuple[fdi.Labels, fdi.Labels, NDArray[np.bool_]]:
     """Both label arrays where the truth is known, and that mask."""
     predicted, truth = fdi.checked(predicted), fdi.checked(truth)
-    if predicted.shape != truth.shape or truth.ndim != 1:
-        raise ValueError(f"expected two flat label arrays of one length, got {predicted.shape} and {truth.shape}")
-    known = truth != fdi.UNKNOWN
-    if not known.any():
-        raise ValueError("the truth holds no known label")
+    known = known_items(truth, predicted)
     return predicted[known], truth[known], known
 
 
@@ -81,8 +72,7 @@ def _tooth_overlaps(predicted: ArrayLike, truth: ArrayLike) -> tuple[NDArray, ND
     """For each true tooth, the size of the intersection and the sum of both sizes."""
     predicted, truth, _ = _known(predicted, truth)
     teeth = np.unique(truth[truth > fdi.GINGIVA])
-    if len(teeth) == 0:
-        raise ValueError("the truth holds no tooth")
+    require_teeth(len(teeth))
 
     def sizes(labels: fdi.Labels) -> NDArray:
         return np.bincount(labels[labels > fdi.GINGIVA], minlength=teeth[-1] + 1)[teeth]
