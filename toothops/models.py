@@ -3,6 +3,7 @@
 from python_models.darch import DArch, DArchConfig, Detector, Segmentor
 from python_models.mats import MatsAdapter, MatsConfig, SourceStatistics, measure_source
 from python_models.pipeline.model import Model, ModelError, load_model, save_model
+from python_models.pipeline.prompt import ToothPicker
 from python_models.pipeline.report import Reporter
 from python_models.pipeline.result import Segmentation, Tooth
 from python_models.pipeline.segment import segment
@@ -33,6 +34,7 @@ __all__ = [
     "SemanticNetwork",
     "SourceStatistics",
     "Tooth",
+    "ToothPicker",
     "adapt",
     "load_model",
     "measure_source",

@@ -27,6 +27,14 @@ class Cloud:
     features: torch.Tensor
     faces: torch.Tensor
 
+    def carry(self, values: torch.Tensor, points: torch.Tensor, normals: torch.Tensor) -> torch.Tensor:
+        """Interpolate the cloud's `values` (N, C) at other `points` of the surface."""
+        near = toothops.knn(points[None], self.features[None, :, POSITION], 4)
+        # Across the gap between two teeth the points are close, but their normals are opposed.
+        agreement = toothops.gather(self.features[None, :, NORMAL], near.index).mul_(normals[:, None]) @ torch.ones(3)
+        distance = near.sq_dist + _NORMAL_WEIGHT_MM2 * (1.05 - agreement)
+        return toothops.interpolate(values[None], toothops.Neighbors(near.index, distance.square()))[0]
+
 
 def mirrored(values: torch.Tensor) -> torch.Tensor:
     """Points (..., 3), or curvature features (..., 15), with left and right swapped."""
@@ -57,14 +65,24 @@ class Region:
         count = count or self.point_count
         pool = self.surface.scatter(int(count * _POOL_FACTOR), rng, self.inside)
         sample = pool[toothops.farthest_point_sample(pool.points[None], count)[0]]
-        if isinstance(self.config, SemanticConfig) and self.config.preset == "paper":
+        if self._corner_features:
             return Cloud(corner_features(self.surface, sample.faces), sample.faces)
         return Cloud(curvature_features(sample, pool), sample.faces)
 
-    def to_faces(self, features: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-        """Interpolate the `values` (N, C) of sampled points at the centres of the faces inside the region."""
-        near = toothops.knn(self.surface.centers[self.inside][None], features[None, :, POSITION], 4)
-        # Across the gap between two teeth the points are close, but their normals are opposed.
-        agreement = toothops.gather(features[None, :, NORMAL], near.index) @ self.surface.normals[self.inside, :, None]
-        distance = near.sq_dist + _NORMAL_WEIGHT_MM2 * (1.05 - agreement[..., 0])
-        return toothops.interpolate(values[None], toothops.Neighbors(near.index, distance.square()))[0]
+    def mirrored(self, cloud: Cloud) -> torch.Tensor:
+        """The features of the cloud's mirror image."""
+        if not self._corner_features:
+            return mirrored(cloud.features)
+        return mirrored(cloud.features.view(-1, 5, 3)[:, [0, 3, 2, 1, 4]]).flatten(1)
+
+    def to_faces(self, cloud: Cloud, probabilities: torch.Tensor) -> torch.Tensor:
+        """From the cloud's points (N, C) to every face (F, C). Outside the region, column 0 has it all."""
+        inside = self.inside.nonzero()[:, 0]
+        centers, normals = (values.index_select(0, inside) for values in (self.surface.centers, self.surface.normals))
+        result = probabilities.new_zeros(len(self.inside), probabilities.shape[1])
+        result[:, 0] = 1
+        return result.index_copy_(0, inside, cloud.carry(probabilities, centers, normals))
+
+    @property
+    def _corner_features(self) -> bool:
+        return isinstance(self.config, SemanticConfig) and self.config.preset == "paper"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from python_models.darch import DArch, Votes
 from python_models.pipeline.clouds import Cloud, Region, mirrored
@@ -14,6 +15,7 @@ SMALLEST_TOOTH_MM2 = 10.0
 
 _DUPLICATE_IOU = 0.3
 _CONTAINED_SHARE = 0.7
+_PROMPT_SEEDS = 4
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,22 @@ class Survey:
 
     def tooth_at(self, point: Tensor) -> Tensor:
         """The mask (N,) of the tooth that `point` (3,) lies on or in."""
-        seed = (self.votes.seeds[0].cpu() - point).norm(dim=1).argmin()
-        return self._recentred(self._masks(self.votes.positions[0, seed, None].cpu(), mirror=False))[0]
+        # Near a contact the closest seed may be on the next tooth, so several seeds' votes are tried.
+        seeds = (self.votes.seeds[0].cpu() - point).norm(dim=1).topk(_PROMPT_SEEDS, largest=False).indices
+        masks = self._masks(self.votes.positions[0].cpu()[seeds], mirror=False)
+        nearest = (self.cloud.features[:, POSITION] - point).norm(dim=1).argmin()
+        return self._recentred(masks[masks[:, nearest].argmax(), None])[0]
 
     def centers(self, masks: Tensor) -> Tensor:
         inside = (masks > 0.5).float()
         return inside @ self.cloud.features[:, POSITION] / inside.sum(1, keepdim=True).clamp_min(1)
+
+    @staticmethod
+    def with_gingiva(masks: Tensor) -> Tensor:
+        """(N, 1 + T). The largest column is a point's most probable patch if that is above 0.5, and else column 0."""
+        columns = pad(masks.T, (1, 0))
+        columns[:, 0] = 1 - columns.amax(1)
+        return columns
 
     def _recentred(self, masks: Tensor) -> Tensor:
         """The mean with a second patch, cropped from the mirror image around the first mask's own centre."""

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from python_models.pipeline.clouds import Region
+from python_models.pipeline.instances import SMALLEST_TOOTH_MM2
 from python_models.pipeline.model import Model
 from python_models.pipeline.pose import Pose, estimate_pose
 from python_models.pipeline.predict import TEETH_PER_JAW, cloud_logits
@@ -13,7 +14,6 @@ from python_models.pipeline.units import MILLIMETRES, plausible_units
 from toothops import fdi
 from toothops.mesh import Mesh
 
-SMALLEST_TOOTH_MM2 = 10.0
 SURE = 0.85
 
 _TURNS = range(30, 360, 30)
@@ -64,7 +64,7 @@ def is_whole_arch(teeth: np.ndarray) -> bool:
 
 def _judge(mesh: Mesh, model: Model, pose: Pose, units: str) -> Placement:
     region = Region(pose.apply(mesh), model.config)
-    probabilities = cloud_logits(model.network, region.sample(np.random.default_rng(0)), None).softmax(1)
+    probabilities = cloud_logits(model.network, region.sample(np.random.default_rng(0)).features, None).softmax(1)
     by_jaw = probabilities[:, 1:].unflatten(1, (len(fdi.JAWS), TEETH_PER_JAW))
     jaw_shares = by_jaw.sum((0, 2)) / by_jaw.sum().clamp_min(1e-12)
     top, classes = torch.cat([probabilities[:, :1], by_jaw.sum(1)], 1).max(1)

@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import os
+import shutil
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -45,6 +48,11 @@ class Model:
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
+    def required_darch(self) -> DArch:
+        if self.darch is None:
+            raise ModelError("the model has no DArch; `toothops train darch --model` adds one to it")
+        return self.darch
+
     def weights(self) -> dict[str, bytes]:
         """The content of each weights file."""
         source = {_SOURCE_PREFIX + name: tensor for name, tensor in vars(self.source).items()}
@@ -56,8 +64,10 @@ class Model:
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
-    """The named device; by default CUDA where present."""
+    """The named device; by default CUDA where present. Under torchrun, "cuda" is this process's own GPU."""
     name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    if str(name) == "cuda" and "LOCAL_RANK" in os.environ:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     if str(name) not in present and f"{name}:0" not in present:
         raise ValueError(f"device {str(name)!r} is not present; this machine has {', '.join(present)}")
@@ -67,7 +77,10 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 
 def save_model(model: Model, folder: AnyPath) -> None:
-    """Write each file atomically. The description goes last and holds the weights' digests."""
+    """Replace the folder's model in one step, that of writing the description, which holds the weights' digests.
+
+    The weights are staged under other names until then, so a killed process leaves the old model or the new one.
+    """
     weights = model.weights()
     description = {
         "format_version": FORMAT_VERSION,
@@ -75,9 +88,17 @@ def save_model(model: Model, folder: AnyPath) -> None:
         "darch": model.darch and {"config": asdict(model.darch.config), "sha256": _sha256(weights[DARCH_FILE])},
         "provenance": model.provenance,
     }
-    for name, content in weights.items():
-        atomic_write(Path(folder, name), content)
+    staged = {name: _staged(Path(folder, name), _sha256(content)) for name, content in weights.items()}
+    for name, file in staged.items():
+        atomic_write(file, weights[name])
+        with suppress(FileNotFoundError):  # A private file stays private.
+            shutil.copymode(Path(folder, name), file)
     atomic_write(Path(folder, DESCRIPTION_FILE), (json.dumps(description, indent=2) + "\n").encode())
+    for name, file in staged.items():
+        file.replace(Path(folder, name))
+    for name in (WEIGHTS_FILE, DARCH_FILE):
+        for leftover in Path(folder).glob(_staged(Path(name), "*").name):
+            leftover.unlink()
 
 
 def load_model(folder: AnyPath | None = None, device: str | torch.device | None = None) -> Model:
@@ -119,13 +140,18 @@ def _read(folder: Path) -> Model:
 
 
 def _read_weights(file: Path, sha256: str) -> dict[str, torch.Tensor]:
-    content = file.read_bytes()
+    staged = _staged(file, sha256)
+    content = (staged if staged.exists() else file).read_bytes()
     if _sha256(content) != sha256:
         raise ValueError(f"{file.name} does not match the digest in {DESCRIPTION_FILE}")
     tensors = safetensors.torch.load(content)
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise ValueError(f"some weights in {file.name} are not finite")
     return tensors
+
+
+def _staged(file: Path, sha256: str) -> Path:
+    return file.with_name(f"{file.name}.{sha256[:16]}.new")
 
 
 def _serialised(tensors: dict[str, torch.Tensor]) -> bytes:

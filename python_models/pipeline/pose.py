@@ -40,6 +40,9 @@ class Pose:
     def move(self, points: np.ndarray) -> np.ndarray:
         return (points * self.scale - self.origin) @ self.rotation.T
 
+    def undo(self, points: np.ndarray) -> np.ndarray:
+        return (points @ self.rotation + self.origin) / self.scale
+
     def turned(self, degrees: float) -> "Pose":
         """The same pose, turned about the occlusal axis."""
         return replace(self, rotation=Rotation.from_euler("z", degrees, degrees=True).as_matrix() @ self.rotation)

@@ -1,5 +1,9 @@
 """The network's opinion of a posed scan, as probabilities of one jaw's 17 classes."""
 
+from collections.abc import Iterator
+from functools import reduce
+from itertools import starmap
+
 import numpy as np
 import torch
 
@@ -7,6 +11,7 @@ from python_models.pipeline.clouds import Cloud, Region
 from python_models.semantic import SemanticConfig, SemanticNetwork, jaw_input
 from toothops import fdi
 from toothops.mesh import Mesh
+from toothops.mesh.sample import Surface
 
 TEETH_PER_JAW = 16
 _MIRRORED = [0, *range(9, 17), *range(1, 9)]
@@ -24,25 +29,22 @@ def jaw_labels(jaw: fdi.Jaw) -> fdi.Labels:
 
 
 @torch.no_grad()
-def cloud_logits(network: SemanticNetwork, cloud: Cloud, jaw: fdi.Jaw | None) -> torch.Tensor:
+def cloud_logits(network: SemanticNetwork, features: torch.Tensor, jaw: fdi.Jaw | None) -> torch.Tensor:
     """(N, 33), on the CPU."""
-    return network.run(cloud.features[None], jaw_input([jaw])).logits[0].cpu()
+    return network.run(features[None], jaw_input([jaw])).logits[0].cpu()
+
+
+def opinions(network: SemanticNetwork, region: Region, jaw: fdi.Jaw, passes: int) -> Iterator[tuple[Cloud, torch.Tensor]]:
+    """Fresh samples, each with probabilities (N, 17) in the order of `jaw_classes`. Every second is seen mirrored."""
+    for index in range(passes):
+        cloud = region.sample(np.random.default_rng(index))
+        features, order = (region.mirrored(cloud), _MIRRORED) if index % 2 else (cloud.features, slice(None))
+        yield cloud, cloud_logits(network, features, jaw)[:, jaw_classes(jaw)].softmax(1)[:, order]
 
 
 def face_probabilities(
-    network: SemanticNetwork, config: SemanticConfig, posed: Mesh, jaw: fdi.Jaw, passes: int = 1
+    network: SemanticNetwork, config: SemanticConfig, posed: Mesh | Surface, jaw: fdi.Jaw, passes: int = 1
 ) -> torch.Tensor:
-    """(F, 17) in the order of `jaw_classes`: the mean over `passes` samples, every second one of the mirror image."""
-    regions = [Region(posed, config)]
-    if passes > 1:
-        regions.append(Region(Mesh(posed.vertices * [-1, 1, 1], posed.faces[:, ::-1]), config))
-    total = torch.zeros(len(posed.faces), 1 + TEETH_PER_JAW)
-    for index in range(passes):
-        region = regions[index % 2]
-        cloud = region.sample(np.random.default_rng(index))
-        probabilities = cloud_logits(network, cloud, jaw)[:, jaw_classes(jaw)].softmax(1)
-        if index % 2:
-            probabilities = probabilities[:, _MIRRORED]
-        total[region.inside] += region.to_faces(cloud.features, probabilities)
-        total[:, 0] += ~region.inside
-    return total / passes
+    """(F, 17): the mean of `passes` opinions."""
+    region = Region(posed, config)
+    return reduce(torch.Tensor.add_, starmap(region.to_faces, opinions(network, region, jaw, passes))).div_(passes)

@@ -5,19 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from python_models.pipeline.cleanup import remove_islands
+from python_models.pipeline.labelling import METHODS, Labelling, label_faces
 from python_models.pipeline.locate import SURE, NotAJawError, Placement, is_whole_arch, locate
 from python_models.pipeline.model import Model, load_model
-from python_models.pipeline.predict import face_probabilities, jaw_labels
+from python_models.pipeline.pose import Pose
 from python_models.pipeline.result import Segmentation, Tooth
 from toothops import fdi
 from toothops.mesh import Mesh, named_jaw, read_mesh
 from toothops.mesh.sample import Surface
 from toothops.mesh.scan import AnyPath
 
-METHODS = ("full", "semantic")
-
-_FULL_PASSES = 4
 _DOUBTFUL_TOOTH = 0.75
 _MOLAR_MM2 = 90  # Less is a molar cut off by the edge of the scan.
 
@@ -33,43 +30,49 @@ def segment(
     """Label every face and vertex of one jaw's scan, in any pose. No label in or beside the file is used.
 
     `path_or_mesh` is a file, or anything with `vertices` and `faces`. `model` is loaded, a folder, or None for the
-    shipped one. Without `jaw`, the path decides, or else the shape. `method="semantic"` is the network's most probable
-    class on one sample; "full" averages four samples and removes islands.
+    shipped one. Without `jaw`, the path decides, or else the shape. `method="semantic"` is that network's most probable
+    class; "darch" is DArch's instances, numbered along the arch; "full" joins the two and refines the borders.
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
     if jaw not in (None, *fdi.JAWS):
         raise ValueError(f"jaw must be 'upper', 'lower' or None, got {jaw!r}")
+    mesh = as_mesh(path_or_mesh)
     if isinstance(path_or_mesh, str | os.PathLike):
-        mesh, jaw = read_mesh(path_or_mesh), jaw or named_jaw(path_or_mesh)
-    elif hasattr(path_or_mesh, "vertices") and hasattr(path_or_mesh, "faces"):
-        mesh = Mesh(path_or_mesh.vertices, path_or_mesh.faces)
-    else:
-        raise TypeError(f"expected a path or a mesh with vertices and faces, got {type(path_or_mesh).__name__}")
+        jaw = jaw or named_jaw(path_or_mesh)
     model = model if isinstance(model, Model) else load_model(model)
+    if method == "darch":
+        model.required_darch()
     try:
         placement = locate(mesh, model, units)
     except NotAJawError as reason:
         return Segmentation(mesh, jaw, np.zeros(len(mesh.faces), np.int64), (), (str(reason),), np.eye(3))
 
     posed, used_jaw = placement.pose.apply(mesh), jaw or placement.jaw
-    passes = _FULL_PASSES if method == "full" else 1
-    probabilities = face_probabilities(model.network, model.config, posed, used_jaw, passes)
     surface = Surface.of(posed)
-    classes = remove_islands(surface, probabilities) if method == "full" else probabilities.argmax(1).numpy()
-    labels = jaw_labels(used_jaw)[classes]
-    teeth = _teeth(mesh, labels, surface.areas.numpy(), probabilities.numpy()[np.arange(len(classes)), classes])
+    labelling = label_faces(model, posed, surface, used_jaw, METHODS[method])
+    labels, teeth = labelling.face_labels, _teeth(labelling, surface, placement.pose)
     warnings = (*_assumptions(placement, jaw, units), *_doubts(teeth, np.bincount(labels, surface.areas.numpy())))
     return Segmentation(mesh, used_jaw, labels, teeth, warnings, placement.pose.rotation)
 
 
-def _teeth(mesh: Mesh, labels: fdi.Labels, areas: np.ndarray, confidences: np.ndarray) -> tuple[Tooth, ...]:
-    values = np.column_stack([mesh.face_centres(), confidences])
-    teeth = []
-    for number in np.unique(labels[labels > 0]):
-        *centroid, confidence = np.average(values[labels == number], 0, areas[labels == number] + 1e-12).tolist()
-        teeth.append(Tooth(int(number), tuple(centroid), round(confidence, 3)))
-    return tuple(teeth)
+def as_mesh(path_or_mesh: AnyPath | Mesh) -> Mesh:
+    if isinstance(path_or_mesh, str | os.PathLike):
+        return read_mesh(path_or_mesh)
+    if hasattr(path_or_mesh, "vertices") and hasattr(path_or_mesh, "faces"):
+        return Mesh(path_or_mesh.vertices, path_or_mesh.faces)
+    raise TypeError(f"expected a path or a mesh with vertices and faces, got {type(path_or_mesh).__name__}")
+
+
+def _teeth(labelling: Labelling, surface: Surface, pose: Pose) -> tuple[Tooth, ...]:
+    labels, areas = labelling.face_labels, surface.areas.numpy() + 1e-12
+    totals = np.bincount(labels, areas)
+    sums = np.column_stack([np.bincount(labels, areas * axis) for axis in surface.centers.numpy().T])
+    return tuple(
+        Tooth(number, tuple(pose.undo(sums[number] / totals[number]).tolist()), round(confidence, 3))
+        for number, confidence in sorted(labelling.confidences.items())
+        if number < len(totals) and totals[number] > 0
+    )
 
 
 def _assumptions(placement: Placement, jaw: fdi.Jaw | None, units: str | None) -> Iterator[str]:

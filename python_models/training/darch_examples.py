@@ -97,12 +97,16 @@ def make_example(annotation: Annotation, config: DArchConfig, rng: np.random.Gen
         jaw = whole
     jaw = jitter(jaw, rng)
 
-    x, y, _ = annotation.centroids.T
-    order = np.argsort(np.arctan2(x, _BEHIND_MM - y))
+    order = along_arch(annotation.centroids)
     order = order[_surviving(jaw, whole, ids)[order]]
     cloud = Region(jaw.mesh, config).sample(rng)
     teeth, centroids = torch.from_numpy(jaw.labels)[cloud.faces], torch.from_numpy(jaw.mesh.vertices[order]).float()
     return Example(cloud.features, teeth, centroids, torch.from_numpy((ids * masked)[order]))
+
+
+def along_arch(centroids: np.ndarray) -> np.ndarray:
+    """The order of a posed arch's centroids, by their angle as seen from behind."""
+    return np.argsort(np.arctan2(centroids[:, 0], _BEHIND_MM - centroids[:, 1]))
 
 
 def _surviving(jaw: LabelledJaw, whole: LabelledJaw, ids: np.ndarray) -> np.ndarray:
