@@ -14,6 +14,10 @@ from toothops.synthetic import JawConfig, generate_jaw
 
 SQUARE = np.array([[0, 0, 0], [1.5, 0, 0], [1.5, 1, 0], [0, 1, -0.25]])
 SQUARE_FACES = np.array([[0, 1, 2], [0, 2, 3]])
+IOSSEG_COLOURS = {0: (255, 255, 255)}
+IOSSEG_COLOURS |= {31: (255, 48, 48), 32: (0, 191, 255), 33: (255, 165, 0), 34: (202, 255, 112), 35: (200, 255, 255)}
+IOSSEG_COLOURS |= {36: (255, 228, 255), 37: (255, 155, 255), 41: (139, 0, 0), 42: (144, 238, 144), 43: (0, 139, 139)}
+IOSSEG_COLOURS |= {44: (0, 0, 139), 45: (139, 0, 139), 46: (255, 105, 180), 47: (230, 230, 250)}
 
 
 def real_scans(subfolder):

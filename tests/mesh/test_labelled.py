@@ -1,10 +1,11 @@
 import codecs
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.mesh.samples import SQUARE, SQUARE_FACES, obj, ply, real_scans, saved, small_jaw, vtp
+from tests.mesh.samples import IOSSEG_COLOURS, SQUARE, SQUARE_FACES, obj, ply, real_scans, saved, small_jaw, vtp
 from toothops import fdi
 from toothops.mesh import Mesh, ScanError, faces_to_vertices, find_scans, read_labelled, read_mesh, vertices_to_faces
 
@@ -35,7 +36,8 @@ def test_ply_labels_per_polygon_or_vertex(tmp_path):
         ("a", {"face_labels": [11]}, "1 labels for a mesh of 2 faces"),
         ("a", {"labels": [11, 0, 0, 99]}, r"a\.json: label 99"),
         ("a", {"labels": [11, 0, 0, 11.5]}, r"label 11\.5"),
-        ("a", {"labels": [11, 0, 0, None]}, "flat list of numbers"),
+        ("a", {"labels": [11, 0, 0, None]}, "each item of .labels. must be a number, not null"),
+        ("a", {"labels": "11 0 0 0"}, "flat list of numbers"),
         ("a", {"labels": [11, 0, 0, 31]}, "both jaws"),
         ("a", {"labels": [0, 0, 0, 0]}, "nothing names the jaw"),
         ("a", {"labels": [11] * 4, "jaw": "left"}, "'left', not 'upper'"),
@@ -77,7 +79,7 @@ def test_colours_need_a_table_that_fits(tmp_path):
     path = saved(tmp_path / "a_lower.ply", painted(*[red] * 6, *[white] * 4, blend))
     with pytest.raises(ScanError, match="no labels found"):
         read_labelled(path)
-    saved(tmp_path / "colors.json", {"upper": {"255,0,0": 11}, "lower": {"255, 0, 0": 41}})
+    saved(tmp_path / "colors.json", {"upper": {"255,0,0": 11}, "lower": {" 255, 0, 0": "41"}})
     assert read_labelled(path).face_labels.tolist() == [41] * 6 + [0] * 4 + [-1]
     with pytest.raises(ScanError, match="both 11 and 41"):
         read_labelled(saved(tmp_path / "unnamed.ply", painted(red, white)))
@@ -122,3 +124,30 @@ def test_a_real_meshsegnet_scan_matches_its_fdi_copy():
 def test_the_teeth3ds_layout():
     paths = find_scans([real_scans("teeth3ds")])
     assert [read_labelled(path).jaw for path in paths] == [path.parents[1].name for path in paths]
+
+
+def test_iosseg_colours_need_no_table(tmp_path):
+    path = saved(tmp_path / "007_L.ply", painted(*[IOSSEG_COLOURS[label] for label in [0] * 300 + [31, 47]], (1, 2, 3)))
+    assert read_labelled(path).face_labels.tolist() == [0] * 300 + [31, 47, -1]
+    with pytest.raises(ScanError, match="upper by its path but lower by its tooth numbers"):
+        read_labelled(path.rename(tmp_path / "007_U.ply"))
+
+
+@pytest.mark.parametrize(
+    "teeth",
+    [[(255, 0, 0), (0, 255, 0), (0, 0, 255)], [(255, 0, 0), (127, 255, 0), (255, 125, 0)]],
+    ids=["one-side", "one-foreign-tooth"],
+)
+def test_other_palettes_are_not_taken_for_iossegs(tmp_path, teeth):
+    with pytest.raises(ScanError, match="no labels found"):
+        read_labelled(saved(tmp_path / "001_U.ply", painted(*[(255, 255, 255)] * 50, *teeth)))
+
+
+def test_the_built_in_table_is_the_real_scans(tmp_path):
+    groups = json.loads((real_scans("formats") / "iosseg_colours.json").read_text())
+    for group in groups.values():
+        path = saved(tmp_path / "a.ply", painted((255, 255, 255), *(list(map(int, key.split(","))) for key in group)))
+        assert read_labelled(path).face_labels.tolist() == [0, *group.values()]
+    real = real_scans("formats") / "iosseg_face_colours_007_L.ply"
+    alone = saved(tmp_path / "007_L.ply", real.read_bytes())
+    np.testing.assert_array_equal(read_labelled(alone).face_labels, read_labelled(real).face_labels)

@@ -86,6 +86,11 @@ def test_obj_dialects(tmp_path, text):
     assert_square(saved(tmp_path / "a.obj", text))
 
 
+@pytest.mark.parametrize("line", ["f 1 2", "f 0 1 2", "f 1 2 3f", "f 1 2 3.5", "f /1 2 3 4", "f", "v 1 2", "v 1 2 x"])
+def test_a_damaged_obj_line_is_named(tmp_path, line):
+    assert_refused(saved(tmp_path / "a.obj", f"# C:\\\n{OBJ_POINTS}{line}\nf 1 2 3\n"), f"line 6 \\('{line}'")
+
+
 @pytest.mark.parametrize("name", ["text.obj", "little.ply"])
 def test_unused_and_doubled_vertices_keep_their_place(tmp_path, name):
     vertices, faces = np.vstack([[9, 9, 9], SQUARE, SQUARE[0]]), np.array([[3, 1, 2], [5, 3, 4]])

@@ -6,45 +6,57 @@ from pathlib import Path
 
 from toothops import fdi
 from toothops.mesh.read import FORMAT_NAMES, PARSERS
-from toothops.mesh.scan import AnyPath, ScanError
+from toothops.mesh.scan import AnyPath, ScanError, blaming
+from toothops.mesh.split_list import LIST_SUFFIX, listed_scans
+
+TOOTH_FOLDER_SUFFIX = ".teeth"  # `segment` writes single teeth there, which are no scans.
 
 
 def find_scans(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
     """The given files and all scans under the given folders, sorted, each once.
 
-    Raises ScanError for a path that does not exist and for a folder without scans.
+    Any `.txt` files among the paths are split lists, and only the scans that they name are kept.
+    Raises ScanError for a path that does not exist, a folder without scans and a listed name without its scan.
     """
-    scans: dict[Path, Path] = {}
+    scans: dict[tuple[str, str], Path] = {}
+    lists = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if not path.exists():
             raise ScanError(f"{path}: no such file or folder")
+        if path.suffix.lower() == LIST_SUFFIX and not path.is_dir():
+            lists.append(path)
+            continue
         found = find_files(path, PARSERS) if path.is_dir() else [path]
         if not found:
             raise ScanError(f"{path}: the folder holds no {FORMAT_NAMES} file")
         for scan in found:
-            scans.setdefault(scan.parent.resolve() / scan.name, scan)
+            scans.setdefault((os.path.realpath(scan.parent), scan.name), scan)
+    if lists and not scans:
+        raise ScanError(f"{lists[0]}: a split list chooses among scans; give the folder that holds them as well")
     if not scans:
         raise ScanError("no scan or folder was given")
-    return sorted(scans.values())
+    return listed_scans(sorted(scans.values()), lists)
 
 
 def find_files(folder: Path, suffixes: Iterable[str]) -> list[Path]:
     """The files under `folder` with one of the lower-case suffixes, sorted. Hidden files and folders are skipped."""
-    wanted = set(suffixes)
-    return sorted(path for path in _walk(folder, set()) if path.suffix.lower() in wanted)
+    return [Path(file) for file in _walk(folder, tuple(suffixes), set())]
 
 
-def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in visited:  # Links are followed, so they could form a loop.
-        return
-    visited.add(folder.resolve())
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError as error:
-        raise ScanError(f"{folder}: {error.strerror}") from error
+def _walk(folder: AnyPath, suffixes: tuple[str, ...], visited: set[str]) -> Iterator[str]:
+    with blaming(folder):
+        if (real := os.path.realpath(folder)) in visited:  # Links are followed, so they could form a loop.
+            return
+        visited.add(real)
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     for entry in entries:
-        if not entry.name.startswith(".") and entry.name != "__MACOSX":
-            yield from _walk(entry, visited) if entry.is_dir() else [entry]
+        if entry.name.startswith(".") or entry.name == "__MACOSX" or entry.name.endswith(TOOTH_FOLDER_SUFFIX):
+            continue
+        # A broken or circular link passes for a file, and then fails alone.
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
+            yield from _walk(entry.path, suffixes, visited)
+        elif entry.name.lower().endswith(suffixes):
+            yield entry.path
 
 
 def named_jaw(path: AnyPath) -> fdi.Jaw | None:

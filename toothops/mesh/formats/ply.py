@@ -1,8 +1,4 @@
-"""ASCII and binary PLY.
-
-trimesh is not used here: it refuses binary files whose lists vary in length (triangles among quads, partly textured
-faces) or that end in a spare byte, and its import alone takes longer than reading a full scan.
-"""
+"""ASCII and binary PLY."""
 
 import re
 from dataclasses import dataclass, field
@@ -89,27 +85,42 @@ def _parse_header(header: str) -> tuple[list[_Element], bool]:
 
 
 def _read_text(text: bytes, elements: list[_Element]) -> dict[str, _Table]:
-    """Read one record a line. Once parsed, the numbers are a binary body in which every type is double."""
-    try:
-        values = np.fromstring(text, sep=" ")
-    except ValueError as error:
-        raise ValueError("the data hold text that is not a number with a decimal point") from error
-    characters = np.frombuffer(b"\n" + text + b"\n", np.uint8)
-    is_blank = characters <= ord(" ")
-    words = np.flatnonzero(is_blank[:-1] & ~is_blank[1:])
-    line_ends = np.flatnonzero((characters == ord("\n")) | (characters == ord("\r")))
-    lines = np.unique(np.searchsorted(words, line_ends)) * values.itemsize
-    declared = sum(element.count for element in elements)
-    if len(lines) - 1 != declared or len(words) != len(values):
-        raise ValueError(
-            f"the file is truncated or damaged: its header declares {declared:,} lines and it holds {len(lines) - 1:,}"
-        )
-    tables = {}
-    for element in elements:
+    """Read one record a line. Once parsed, an element's numbers are a binary body in which every type is double."""
+    line_ends, words_before = _lines(text)
+    if (declared := sum(element.count for element in elements)) != (present := len(line_ends) - 1):
+        raise ValueError(f"the file is truncated or damaged: its header declares {declared:,} lines, not {present:,}")
+    tables, first = {}, 0
+    for element in filter(lambda element: element.count, elements):
+        last = first + element.count
+        bounds = words_before[first : last + 1] - words_before[first]
+        values = _numbers(text[line_ends[first] : line_ends[last]], bounds[-1])
         # Values past the declared ones are ignored: MeshLab writes some.
-        bounds, lines = lines[: element.count + 1], lines[element.count :]
-        tables[element.name] = _read_records(values.view(np.uint8).data, bounds, element)
+        tables[element.name] = _read_records(values.view(np.uint8).data, bounds * values.itemsize, element)
+        first = last
     return tables
+
+
+def _lines(text: bytes) -> tuple[NDArray, NDArray]:
+    """The offsets of the start and of each line's end, and the count of words before each. Blank lines are skipped."""
+    characters = np.frombuffer(b"\n%s\n" % text, np.uint8)
+    is_blank = characters <= ord(" ")
+    words = np.flatnonzero(is_blank[:-1] > is_blank[1:])
+    ends = np.flatnonzero((characters == ord("\n")) | (characters == ord("\r")))
+    words_before = np.searchsorted(words, ends)
+    has_words = np.diff(words_before, prepend=-1) > 0
+    return ends[has_words], words_before[has_words]
+
+
+def _numbers(text: bytes, count: int) -> NDArray[np.float64]:
+    problem = ValueError("the data hold text that is not a number with a decimal point")
+    is_whole = not text.translate(None, b"0123456789 \t\r\n")  # Integers are parsed eight times as fast.
+    try:
+        values = np.fromstring(text, np.int64 if is_whole else np.float64, sep=" ")
+    except ValueError as error:
+        raise problem from error
+    if len(values) != count:
+        raise problem
+    return values.astype(np.float64, copy=False)
 
 
 def _read_binary(data: bytes, elements: list[_Element]) -> dict[str, _Table]:

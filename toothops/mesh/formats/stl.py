@@ -58,19 +58,27 @@ def weld(corners: NDArray) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """Merge corners that are equal in float32, STL's precision. Return the vertices and each corner's vertex."""
     with np.errstate(over="ignore", invalid="ignore"):  # Mesh reports non-finite coordinates.
         points = (corners.astype(np.float32, copy=False) + np.float32(0)).reshape(-1, 3)  # Adding 0 turns -0 into 0.
-    x, y, z = points.view(np.uint32).T
-    # Two sorts of 64-bit keys are exact, and several times faster than one sort of 96-bit rows.
-    first = _first_equal((x.astype(np.uint64) << np.uint64(32)) | y)
-    first = _first_equal((first << 32) | z)
-    is_new = first == np.arange(len(points))
-    return points[is_new], (np.cumsum(is_new) - 1)[first]
+    first = _first_equal(points.view(np.uint32))
+    is_new = first == np.arange(len(points), dtype=np.int32)
+    return points.compress(is_new, axis=0), (np.cumsum(is_new) - 1).take(first)
 
 
-def _first_equal(keys: NDArray) -> NDArray[np.int64]:
-    """For each key, the index of its first occurrence."""
-    order = np.argsort(keys)
-    ordered = keys[order]
-    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(keys)])
-    first = np.empty(len(keys), dtype=np.int64)
-    first[order] = np.repeat(np.minimum.reduceat(order, starts), np.diff(starts, append=len(keys)))
+def _first_equal(rows: NDArray[np.uint32]) -> NDArray[np.int32]:
+    """For each row of three words, the index of its first occurrence: by hashing, which beats sorting threefold.
+
+    A row that differs from the first in its bucket has all its copies with it in the next round. Each round draws its
+    own hash function, so no file makes many rounds; the result does not depend on the draws.
+    """
+    index = np.arange(len(rows), dtype=np.int32)
+    if len(rows) == 0:
+        return index
+    bits = len(rows).bit_length()
+    buckets = rows @ np.random.default_rng().integers(2**64, size=3, dtype=np.uint64)
+    buckets = (buckets >> np.uint64(64 - bits)).view(np.int64)
+    table = np.full(2**bits, len(rows), np.int32)
+    np.minimum.at(table, buckets, index)
+    first = table.take(buckets)
+    x, y, z = (rows.take(first, axis=0) ^ rows).T
+    others = np.flatnonzero(x | y | z)
+    first[others] = others[_first_equal(rows.take(others, axis=0))]
     return first
