@@ -9,7 +9,7 @@ import torch
 from python_models.cli import app
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["toothops.models", "python_models.cli", "torch._dynamo"])
+FORKS.set_forkserver_preload(["toothops.models", "python_models.cli", "torch._dynamo", "matplotlib.figure"])
 
 
 def free_port():

@@ -32,7 +32,7 @@ def synchronize_norms(network: Network, ranks: Ranks | None = None) -> Network:
 
 def sharing_ranks(norm: nn.Module) -> Ranks | None:
     """Those with whom `norm` shares its statistics in this call, or None if it is on its own."""
-    if not (norm.training and isinstance(norm, _SharedNorm | nn.SyncBatchNorm)):
+    if not (norm.training and isinstance(norm, (_SharedNorm, nn.SyncBatchNorm))):
         return None
     ranks = norm.ranks if isinstance(norm, _SharedNorm) else Ranks(norm.process_group)
     return ranks if ranks.size > 1 else None

@@ -108,7 +108,7 @@ class Checkpoint:
             write()
             self.path.unlink(missing_ok=True)
 
-        on_first(write_and_drop)
+        on_first(write_and_drop, may_take_long=True)
 
     def _metadata(self) -> dict[str, Any] | None:
         if not (self.resume and self.path.exists()):

@@ -19,6 +19,7 @@ from python_models.training.checkpoint import Checkpoint, claim_folder, digest_o
 from python_models.training.darch_examples import AnnotatedScan, place
 from python_models.training.darch_stages import STAGES, MaskStage
 from python_models.training.loop import fit
+from python_models.training.processes import for_all_processes
 from python_models.training.scans import pose_scans, split_by_patient
 from python_models.training.schedule import DARCH_SCHEDULE, Schedule
 from toothops import metrics
@@ -50,6 +51,7 @@ def train_darch(
     With a `mask_share` below 1, the other masks are dropped as each scan is read.
     """
     config, reporter = config or DArchConfig(), reporter or Reporter()
+    schedule = for_all_processes(schedule)
     check_units(units)
     if not 0 < mask_share <= 1:
         raise ValueError(f"the share of masks must be above 0 and at most 1, got {mask_share}")
@@ -58,7 +60,8 @@ def train_darch(
     darch = _initial(config, base, keep).to(base.device)
     paths = find_scans(data)
     claim_folder(Path(output), resume=resume, overwrite=overwrite)
-    scans = pose_scans(paths, partial(place, units=units or "mm", mask_share=mask_share, seed=schedule.seed), reporter)
+    placing = partial(place, units=units or "mm", mask_share=mask_share, seed=schedule.seed)
+    scans = list(pose_scans(paths, placing, reporter))
     training, validation = split_by_patient(scans, validation_share, schedule.seed)
     masks = sum(scan.mask_count for scan in training)
     if masks == 0:
@@ -85,8 +88,7 @@ def train_darch(
     record = settings | counts | scores | {"torch": str(torch.__version__)}
     earlier = [run for run in base.provenance if keep != "nothing" or run.get("run") != settings["run"]]
     trained = replace(base, darch=darch, provenance=[*earlier, record])
-    save_model(trained, output)
-    checkpoint.path.unlink()
+    checkpoint.finish(lambda: save_model(trained, output))
     return trained
 
 

@@ -17,6 +17,7 @@ from python_models.darch.arch import arch_through, bernstein
 from python_models.training.darch_examples import AnnotatedScan, Example, make_example
 from python_models.training.norms import settle_norms
 from python_models.training.schedule import Schedule
+from python_models.training.sharing import own_scans, scan_rngs
 from toothops import fdi
 from toothops.mesh.annotation import MAX_TEETH
 
@@ -58,7 +59,7 @@ class Stage(ABC):
 
     def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, ...]:
         rows = []
-        for scan, own in zip(scans, rng.spawn(len(scans)), strict=True):
+        for scan, own in zip(scans, scan_rngs(scans, rng), strict=True):
             example = self._sample(int(scan), self._round).varied(own)
             rows.append((self._filled(example.features), *self.targets(example, own)))
         return tuple(torch.stack(column) for column in zip(*rows, strict=True))
@@ -76,8 +77,8 @@ class Stage(ABC):
 
     def _run_random_batch(self, rng: np.random.Generator) -> None:
         device = next(self.module.parameters()).device
-        batch = self.batch(rng.permutation(len(self))[: self.schedule.batch_size], rng)
-        self.losses(*(tensor.to(device) for tensor in batch))
+        with own_scans(rng.permutation(len(self))[: self.schedule.batch_size]) as scans:
+            self.losses(*(tensor.to(device) for tensor in self.batch(scans, rng)))
 
 
 class VoteStage(Stage):

@@ -50,11 +50,13 @@ def wait_for_all() -> None:
         dist.barrier(dist.new_group(backend="gloo", timeout=timedelta(days=7)))
 
 
-def on_first(job: Callable[[], Value]) -> Value:
+def on_first(job: Callable[[], Value], *, may_take_long: bool = False) -> Value:
     """Run `job` in the first process only, which alone touches the output folder. All get its result or error."""
     if process_count() == 1:
         return job()
     outcome = [_attempt(job) if rank() == 0 else None]
+    if may_take_long:
+        wait_for_all()
     dist.broadcast_object_list(outcome)
     return _result(outcome[0])
 

@@ -1,7 +1,7 @@
 """The scans of a run. Only their paths and poses stay in memory; each step reads its meshes again."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -12,6 +12,8 @@ from python_models.pipeline.clouds import Cloud, Region
 from python_models.pipeline.pose import Pose
 from python_models.pipeline.report import Reporter
 from python_models.semantic import SemanticConfig
+from python_models.training.processes import spread
+from python_models.training.sharing import mean_count
 from toothops import fdi
 from toothops.mesh import Mesh, ScanError
 
@@ -22,6 +24,7 @@ class HasPath(Protocol):
 
 
 Scan = TypeVar("Scan", bound=HasPath)
+Placed = TypeVar("Placed")
 
 
 @dataclass(frozen=True)
@@ -31,25 +34,32 @@ class PosedScan:
     jaw: fdi.Jaw
 
 
-def pose_scans(paths: Sequence[Path], place: Callable[[Path], Scan], reporter: Reporter) -> list[Scan]:
-    """Place every scan that can be used, and report the others."""
-    scans = []
-    for done, path in enumerate(paths, 1):
+def pose_scans(paths: Sequence[Path], place: Callable[[Path], Placed], reporter: Reporter) -> Iterator[Placed]:
+    """Place every scan that can be used, and report the others. The processes share the work, and each gets all."""
+
+    def attempt(path: Path) -> Placed | ScanError:
         try:
-            scans.append(place(path))
+            return place(path)
         except ScanError as error:
-            reporter.failure(str(error))
+            return error
+
+    usable = False
+    for done, scan in enumerate(spread(attempt, paths), 1):
+        if isinstance(scan, ScanError):
+            reporter.failure(str(scan))
+        else:
+            usable = True
+            yield scan
         reporter.progress("Reading scans", done, len(paths))
-    if not scans:
+    if not usable:
         raise ScanError(f"no usable scan among the {len(paths)} found")
-    return scans
 
 
-def sample_batch(meshes: Sequence[Mesh], config: SemanticConfig, rng: np.random.Generator) -> list[Cloud]:
-    """One cloud of each posed mesh, all of one size."""
+def sample_batch(meshes: Sequence[Mesh], config: SemanticConfig, rngs: Sequence[np.random.Generator]) -> list[Cloud]:
+    """One cloud of each posed mesh, all of one size throughout the batch."""
     regions = [Region(mesh, config) for mesh in meshes]
-    count = sum(region.point_count for region in regions) // len(regions)
-    return [region.sample(rng, count) for region in regions]
+    count = mean_count([region.point_count for region in regions])
+    return [region.sample(rng, count) for region, rng in zip(regions, rngs, strict=True)]
 
 
 def patient_of(path: Path) -> str:

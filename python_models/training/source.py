@@ -20,8 +20,10 @@ from python_models.training.checkpoint import Checkpoint, claim_folder, digest_o
 from python_models.training.loop import fit
 from python_models.training.losses import segmentation_losses
 from python_models.training.norms import settle_norms
+from python_models.training.processes import for_all_processes, spread
 from python_models.training.scans import PosedScan, pose_scans, sample_batch, split_by_patient
 from python_models.training.schedule import SOURCE_SCHEDULE, Schedule
+from python_models.training.sharing import own_scans, scan_rngs
 from toothops import fdi
 from toothops.mesh import ScanError, find_scans, read_labelled
 from toothops.mesh.scan import AnyPath
@@ -51,12 +53,13 @@ def train_semantic(
     With `start`, training goes on from a copy of that model's weights.
     """
     config, reporter, target = config or SemanticConfig(), reporter or Reporter(), choose_device(device)
+    schedule = for_all_processes(schedule)
     check_units(units)
     if start and start.config.preset != config.preset:
         raise ValueError(f"the model to start from has the preset {start.config.preset}, not {config.preset}")
     paths = find_scans(data)
     claim_folder(Path(output), resume=resume, overwrite=overwrite)
-    scans = pose_scans(paths, partial(_place, units=units or "mm"), reporter)
+    scans = list(pose_scans(paths, partial(_place, units=units or "mm"), reporter))
     training, validation = split_by_patient(scans, validation_share, schedule.seed)
     reporter.note(f"{len(training)} scans to train on, {len(validation)} of other patients to validate on.")
 
@@ -73,8 +76,7 @@ def train_semantic(
     record = settings | counts | {"validation_tooth_iou": task.validate(), "torch": str(torch.__version__)}
     provenance, darch = (start.provenance, start.darch) if start else ([], None)
     model = Model(task.module, config, task.statistics(reporter), [*provenance, record], darch and darch.to(target))
-    save_model(model, output)
-    checkpoint.path.unlink()
+    checkpoint.finish(lambda: save_model(model, output))
     return model
 
 
@@ -94,9 +96,12 @@ class SourceTask:
 
     def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
         cut = rng.random() < _PARTIAL_CHANCE
-        jaws = [augment(_load(self.training[index]), rng, partial=cut) for index in scans]
-        names = [None if rng.random() < _UNNAMED_JAW_CHANCE else self.training[index].jaw for index in scans]
-        return self._tensors(jaws, names, rng)
+        batch, rngs = [self.training[index] for index in scans], scan_rngs(scans, rng)
+        jaws = [augment(_load(scan), own, partial=cut) for scan, own in zip(batch, rngs, strict=True)]
+        names = [
+            None if own.random() < _UNNAMED_JAW_CHANCE else scan.jaw for scan, own in zip(batch, rngs, strict=True)
+        ]
+        return self._tensors(jaws, names, rngs)
 
     def losses(self, features: torch.Tensor, jaws: torch.Tensor, classes: torch.Tensor) -> dict[str, torch.Tensor]:
         return segmentation_losses(self.module(features, jaws).logits, classes)
@@ -108,18 +113,14 @@ class SourceTask:
     def validate(self) -> float | None:
         """The mean tooth IoU of the network's own labels on the validation scans, in percent."""
         self.module.eval()
-        scores = []
-        for scan in self.validation:
-            jaw = _load(scan)
-            predicted = face_probabilities(self.module, self.config, jaw.mesh, scan.jaw).argmax(1)
-            scores.append(tooth_iou(jaw_labels(scan.jaw)[predicted.numpy()], jaw.labels))
+        scores = list(spread(self._score, self.validation))
         return round(100 * float(np.mean(scores)), 1) if scores else None
 
     @torch.no_grad()
     def statistics(self, reporter: Reporter) -> SourceStatistics:
         def clouds() -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor, int]]:
             for done, scan in enumerate(self.training, 1):
-                *inputs, classes = self._tensors([_load(scan)], [scan.jaw], np.random.default_rng(done))
+                *inputs, classes = self._tensors([_load(scan)], [scan.jaw], [np.random.default_rng(done)])
                 features, logits = self.module.run(*inputs)
                 yield features[0], logits[0], classes[0], fdi.JAWS.index(scan.jaw)
                 reporter.progress("Measuring prototypes", done, len(self))
@@ -127,16 +128,22 @@ class SourceTask:
         self.module.eval()
         return measure_source(clouds(), len(fdi.JAWS))
 
+    def _score(self, scan: PosedScan) -> float:
+        jaw = _load(scan)
+        predicted = face_probabilities(self.module, self.config, jaw.mesh, scan.jaw).argmax(1)
+        return tooth_iou(jaw_labels(scan.jaw)[predicted.numpy()], jaw.labels)
+
     def _tensors(
-        self, jaws: Sequence[LabelledJaw], names: Sequence[fdi.Jaw | None], rng: np.random.Generator
+        self, jaws: Sequence[LabelledJaw], names: Sequence[fdi.Jaw | None], rngs: Sequence[np.random.Generator]
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Features of fresh samples, the jaw input, and the true classes."""
-        clouds = sample_batch([jaw.mesh for jaw in jaws], self.config, rng)
+        clouds = sample_batch([jaw.mesh for jaw in jaws], self.config, rngs)
         classes = fdi.to_class([jaw.labels[cloud.faces.numpy()] for jaw, cloud in zip(jaws, clouds, strict=True)])
         return torch.stack([cloud.features for cloud in clouds]), jaw_input(names), torch.from_numpy(classes)
 
     def _run_random_batch(self, rng: np.random.Generator) -> None:
-        self.module.run(*self.batch(rng.permutation(len(self))[: self.batch_size], rng)[:2])
+        with own_scans(rng.permutation(len(self))[: self.batch_size]) as scans:
+            self.module.run(*self.batch(scans, rng)[:2])
 
 
 def _load(scan: PosedScan) -> LabelledJaw:
