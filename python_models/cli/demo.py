@@ -49,9 +49,8 @@ def demo(
                 other = generate_jaw(seed + 1 + index, fdi.JAWS[index % 2], abnormal)
                 write_ply(Path(clinic, f"{index}_{other.jaw}.ply"), other.mesh, 0 * other.face_labels)
             start, brief = perf_counter(), replace(ADAPT_SCHEDULE, epochs=_ADAPTATION_EPOCHS)
-            adapted = models.adapt(clinic, Path(clinic, "model"), shipped, brief, reporter=reporter)
-        reporter.note(
-            f"Adapted with MATS to {_ADAPTATION_JAWS} other, unlabelled jaws in {perf_counter() - start:.1f} s"
-        )
+            folder, report = Path(clinic, "model"), output / "adaptation.html"
+            adapted = models.adapt(clinic, folder, shipped, brief, report=report, overwrite=True, reporter=reporter)
+        reporter.note(f"Adapting to {_ADAPTATION_JAWS} other, unlabelled jaws took {perf_counter() - start:.1f} s")
         segment_with(adapted, "Adapted model")
         reporter.note(f"The shipped model's result is pictured in {output / _NAME}.png")

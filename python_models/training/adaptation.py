@@ -1,25 +1,24 @@
-"""Adapting a model to unlabelled scans with MATS. Scans are read with `read_mesh`, which returns no label."""
+"""Adapting a model to a clinic's unlabelled scans: from files to a model folder and a report."""
 
-import copy
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import get_args
 
-import numpy as np
 import torch
 
-from python_models.mats import MatsAdapter, MatsConfig
-from python_models.pipeline.locate import NotAJawError, locate
+from python_models.mats import MatsConfig
 from python_models.pipeline.model import Model, load_model, save_model
 from python_models.pipeline.report import Reporter
 from python_models.pipeline.units import check_units
-from python_models.semantic import SemanticConfig, jaw_input
+from python_models.training.adapt_report import claim_report, write_report
+from python_models.training.adapt_run import Adaptation
+from python_models.training.adapt_scans import ScanPreparer
 from python_models.training.checkpoint import Checkpoint, claim_folder, digest_of
-from python_models.training.loop import fit
-from python_models.training.scans import PosedScan, pose_scans, sample_batch
-from python_models.training.schedule import ADAPT_SCHEDULE, Schedule
-from toothops.mesh import ScanError, find_scans, named_jaw, read_mesh
+from python_models.training.processes import for_all_processes, on_first
+from python_models.training.schedule import Method, Schedule, adapt_schedule
+from toothops.mesh import find_scans
 from toothops.mesh.scan import AnyPath
 
 
@@ -27,68 +26,47 @@ def adapt(
     data: AnyPath | Iterable[AnyPath],
     output: AnyPath,
     model: Model | AnyPath | None = None,
-    schedule: Schedule = ADAPT_SCHEDULE,
+    schedule: Schedule | None = None,
     mats: MatsConfig | None = None,
     *,
+    method: Method = "distill",
+    report: AnyPath | None = None,
     units: str | None = None,
     resume: bool = False,
     overwrite: bool = False,
     reporter: Reporter | None = None,
 ) -> Model:
-    """Adapt a copy of `model` (default: the shipped one) to the scans in `data`, and write it to `output`."""
+    """Adapt a copy of `model` (default: the shipped one) to the scans in `data`, and write it to `output`.
+
+    The default method keeps the source's weights unless it finds that adapting helps; the last entry of the model's
+    `provenance` has `kept_source`. No method but "supervised" reads a label. `report` is an HTML file, by default
+    `OUTPUT-report.html` beside the folder.
+    """
+    if method not in get_args(Method):
+        raise ValueError(f"method must be one of {', '.join(get_args(Method))}, got {method!r}")
+    schedule = for_all_processes(schedule or adapt_schedule(method))
     mats, reporter = mats or MatsConfig(), reporter or Reporter()
     check_units(units)
     source = model if isinstance(model, Model) else load_model(model)
-    paths = find_scans(data)
-    claim_folder(Path(output), resume=resume, overwrite=overwrite)
-    scans = pose_scans(paths, partial(_place, model=source, units=units), reporter)
+    paths, folder = find_scans(data), Path(output)
+    claim_folder(folder, resume=resume, overwrite=overwrite)
+    page = on_first(lambda: claim_report(report, folder, replace=resume or overwrite))
 
-    network = copy.deepcopy(source.network)
-    adapter = MatsAdapter(network, source.source, mats)
-    settings = {"run": "adapt", "method": "mats", **asdict(schedule), **asdict(mats)}
-    identity = {
-        "scans": digest_of([scan.path for scan in scans]),
-        "model": source.digest(),
-    }
-    checkpoint = Checkpoint(Path(output), settings | identity, resume)
-    fit(AdaptationTask(adapter, source.config, scans), schedule, checkpoint, reporter)
+    with TemporaryDirectory() as labels:
+        scans = ScanPreparer(source, method, Path(labels), units).prepare(paths, reporter)
+        settings = {"run": "adapt", "method": method, **asdict(schedule), **asdict(mats)}
+        identity = {"scans": digest_of([scan.path for scan in scans]), "model": source.digest()}
+        checkpoint = Checkpoint(folder, settings | identity, resume)
+        outcome = Adaptation(source, method, schedule, mats, checkpoint, reporter).run(scans)
 
-    record = settings | {"scans": len(scans), "torch": str(torch.__version__)}
-    adapted = replace(source, network=network, provenance=[*source.provenance, record])
-    save_model(adapted, output)
-    checkpoint.path.unlink()
+    record = settings | {"scans": len(scans), "kept_source": outcome.kept_source, "torch": str(torch.__version__)}
+    adapted = replace(outcome.model, provenance=[*source.provenance, record])
+
+    def write() -> None:
+        write_report(page, source, outcome, scans, reporter)
+        save_model(adapted, folder)
+
+    checkpoint.finish(write)
+    reporter.note(outcome.verdict)
+    reporter.note(f"Wrote the report, which names and shows scans, to {page}")
     return adapted
-
-
-@dataclass(frozen=True)
-class AdaptationTask:
-    module: MatsAdapter
-    config: SemanticConfig
-    scans: Sequence[PosedScan]
-
-    def __len__(self) -> int:
-        return len(self.scans)
-
-    def prepare(self, step: int, steps: int) -> None:
-        self.module.train()
-
-    def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
-        batch = [self.scans[index] for index in scans]
-        clouds = sample_batch([scan.pose.apply(read_mesh(scan.path)) for scan in batch], self.config, rng)
-        return torch.stack([cloud.features for cloud in clouds]), jaw_input([scan.jaw for scan in batch])
-
-    def losses(self, features: torch.Tensor, jaws: torch.Tensor) -> dict[str, torch.Tensor]:
-        return self.module(features, jaws, groups=jaws.argmax(1))._asdict()
-
-    def remark(self, epoch: int, epochs: int) -> str:
-        return ""
-
-
-def _place(path: Path, model: Model, units: str | None) -> PosedScan:
-    try:
-        placement = locate(read_mesh(path), model, units)
-    except NotAJawError as reason:
-        raise ScanError(f"{path}: {reason}") from reason
-    if not placement.whole_arch:
-        raise ScanError(f"{path}: only part of an arch was found, and the tooth-ratio prior holds for whole ones")
-    return PosedScan(path, placement.pose, named_jaw(path) or placement.jaw)

@@ -1,3 +1,8 @@
+import re
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 import torch
 from torch import nn
@@ -81,3 +86,39 @@ def test_norm_statistics_stay_unless_asked(trained, frozen):
     before = network.norm.running_mean.clone()
     MatsAdapter(network, source, MatsConfig(frozen_norms=frozen)).train()(blobs(2.0)[0])
     assert torch.equal(network.norm.running_mean, before) == frozen
+
+
+@pytest.mark.parametrize(
+    ("prior", "expected"),
+    [
+        ("batch", [0.5, 0.3, 0.2]),
+        ("cloud", [[0.6, 0.2, 0.2], [0.4, 0.4, 0.2]]),
+        ("pooled", [0.4, 0.3, 0.3]),
+        ("uniform", [1 / 3] * 3),
+    ],
+)
+def test_each_reading_of_the_prior(trained, prior, expected):
+    network, source = trained
+    source = replace(source, priors=torch.tensor([[0.4, 0.4, 0.2], [0.6, 0.2, 0.2], [0.2, 0.3, 0.5]]))
+    points = torch.cat([blobs(0.0)[0], blobs(2.0)[0]])
+    loss = MatsAdapter(network, source, MatsConfig(prior=prior))(points, groups=torch.tensor([1, 0]))
+    logits = network(points)[1]
+    wanted = reference.mats_loss(logits, logits, torch.eye(CLASSES), torch.tensor(expected))
+    torch.testing.assert_close(loss.diversity, wanted.diversity)
+
+
+def test_unweighted_pseudo_labels_alone_are_plain_cross_entropy(trained):
+    network, source = trained
+    points, _ = blobs(1.0)
+    config = MatsConfig(entropy_weight=0, alpha=0, beta=0, gamma=1, weighted=False)
+    loss = MatsAdapter(network, source, config)(points)
+    logits = network(points)[1][0]
+    confidence, labels = logits.softmax(1).max(1)
+    summed = nn.functional.cross_entropy(logits, torch.where(confidence >= 0.9, labels, -100), reduction="sum")
+    torch.testing.assert_close(loss.total, summed / len(labels))
+
+
+def test_the_example_adapts_its_own_network(capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "adapt_own_network.py"), run_name="__main__")
+    before, after = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
+    assert before < 92 < 97 < after

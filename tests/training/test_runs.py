@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,7 +29,7 @@ def run_training(scans, folder, schedule=BRIEF, **options):
 
 
 def run_adaptation(scans, folder, schedule=BRIEF, **options):
-    return adapt(scans, folder, load_model(device="cpu"), replace(schedule, epochs=2), **options)
+    return adapt(scans, folder, load_model(device="cpu"), replace(schedule, epochs=2), method="mats", **options)
 
 
 @pytest.mark.parametrize("run", [run_training, run_adaptation])
@@ -67,24 +66,6 @@ def test_only_the_same_run_resumes(tmp_path):
     (folder / CHECKPOINT_FILE).write_bytes(b"damaged")
     with pytest.raises(ModelError, match="checkpoint is damaged"):
         run_training(scans[:1], folder, resume=True)
-
-
-def test_adaptation_reads_no_label_and_stores_no_name(tmp_path):
-    source = load_model(device="cpu")
-    for name, labelled in (("clean", False), ("poisoned", True)):
-        (scan,) = write_jaws(tmp_path / name, 1, labelled=labelled)
-        scan = scan.rename(scan.with_stem("Patient4711_upper"))
-        if labelled:
-            scan.with_suffix(".json").write_text(json.dumps({"jaw": "lower", "labels": [99]})[:-3])
-        adapted = adapt(scan.parent, tmp_path / f"{name}-model", source, replace(BRIEF, epochs=1))
-    clean, poisoned = (load_model(tmp_path / f"{name}-model").network.state_dict() for name in ("clean", "poisoned"))
-    torch.testing.assert_close(poisoned, clean)
-    assert not any(b"4711_" in file.read_bytes() for file in (tmp_path / "poisoned-model").iterdir())
-
-    before, after = source.network.state_dict(), adapted.network.state_dict()
-    changed = {name for name in before if not torch.equal(before[name], after[name])}
-    assert "classifier.weight" in changed
-    assert not any("running" in name for name in changed)
 
 
 def test_labels_of_the_wrong_side_are_not_learned(tmp_path):

@@ -1,0 +1,106 @@
+"""The MATS study: python -m benchmarks.studies.mats DATA WORK. Run again, it goes on with the runs that are left."""
+
+import argparse
+import json
+import math
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.studies import mats_tables
+from benchmarks.studies.mats_data import Workspace
+from benchmarks.studies.mats_plan import BASELINE_STEPS, BASELINES, CHANGES, Run, plan
+from benchmarks.studies.mats_scores import ScoredScan, summary
+from python_models.mats import MatsConfig
+from python_models.pipeline.report import Reporter
+from python_models.training.adapt_run import Adaptation
+from python_models.training.adapt_scans import ClinicScan
+from python_models.training.checkpoint import Checkpoint
+from python_models.training.scans import patient_of
+from python_models.training.schedule import Schedule, adapt_schedule
+from toothops.mesh import atomic_write
+
+
+@cache
+def scored_scans(space: Workspace, model: str, target: str) -> list[ScoredScan]:
+    return [ScoredScan.of(path, space.model(model)) for path in space.scored_paths(target)]
+
+
+def parts(space: Workspace, run: Run) -> Iterator[tuple[list[ClinicScan], list[ScoredScan]]]:
+    """For each adaptation of the run, the scans that it is given and those that it is scored on."""
+    scans, scored = space.scans(run.model, run.target, run.method), scored_scans(space, run.model, run.target)
+    match run.given:
+        case "all":
+            yield scans, scored
+        case "three":
+            yield scans[:: len(scans) // 3][:3], scored
+        case "uppers":
+            yield [scan for scan in scans if scan.jaw == "upper"], scored
+        case "junk":
+            yield scans + space.scans(run.model, "junk", run.method), scored
+        case "halves":
+            patients = sorted({patient_of(scan.path) for scan in scored})
+            for half in (patients[::2], patients[1::2]):
+                yield (
+                    [scan for scan in scans if patient_of(scan.path) not in half],
+                    [scan for scan in scored if patient_of(scan.path) in half],
+                )
+
+
+def settings(run: Run, scans: int) -> tuple[Schedule, MatsConfig]:
+    schedule = replace(adapt_schedule(run.method), seed=run.seed)
+    if run.method in BASELINES:
+        schedule = replace(schedule, epochs=round(BASELINE_STEPS / math.ceil(scans / schedule.batch_size)))
+    change = CHANGES.get(run.change, {})
+    timing = {name: value for name, value in change.items() if hasattr(schedule, name)}
+    return replace(schedule, **timing), MatsConfig(**{name: change[name] for name in change.keys() - timing})
+
+
+def measure(space: Workspace, run: Run) -> dict[str, Any]:
+    source, scores, adaptations = space.model(run.model), {}, []
+    for scans, scored in parts(space, run):
+        schedule, mats = settings(run, len(scans))
+        with TemporaryDirectory() as folder:
+            checkpoint = Checkpoint(Path(folder), {}, resume=False)
+            outcome = Adaptation(source, run.method, schedule, mats, checkpoint, Reporter()).run(scans)
+        scores |= {scan.path: scan.score(outcome.model, full=run.scores_full) for scan in scored}
+        adaptations.append(
+            {
+                "scans": len(scans),
+                "epochs": schedule.epochs,
+                "rate": schedule.learning_rate,
+                "kept_source": outcome.kept_source,
+                "verdict": outcome.verdict,
+            }
+        )
+    return asdict(run) | {"adaptations": adaptations} | summary([scores[path] for path in sorted(scores)])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds iosseg-train, iosseg-test, wei546, teeth3ds and meshs")
+    parser.add_argument("work", type=Path, help="for the source models, pseudo-labels and finished runs")
+    parser.add_argument("--only", default="", help="a regular expression for the names of the runs to make now")
+    arguments = parser.parse_args()
+    space = Workspace(arguments.data.resolve(), arguments.work.resolve())
+    files = {run: space.work / "runs" / (re.sub(r"[^\w.]+", "-", run.name) + ".json") for run in plan()}
+    for run, file in files.items():
+        if not file.exists() and re.search(arguments.only, run.name):
+            start, row = time.process_time(), measure(space, run)
+            atomic_write(file, json.dumps(row).encode())
+            print(f"{run.name}: tooth IoU {row['tooth_iou']}, {time.process_time() - start:.0f} CPU s", flush=True)
+    if left := sum(not file.exists() for file in files.values()):
+        print(f"{left} of {len(files)} runs are left.")
+        return
+    rows = ",\n".join(file.read_text() for file in files.values())
+    atomic_write(mats_tables.RESULTS, f"[\n{rows}\n]\n".encode())
+    mats_tables.main()
+
+
+if __name__ == "__main__":
+    main()

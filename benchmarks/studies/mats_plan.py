@@ -1,0 +1,97 @@
+"""Every run of the MATS study, the most important first."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from python_models.training.schedule import Method
+
+REAL = ("wei546", "teeth3ds", "meshs")
+UNSEEN_BY_SHIPPED = ("teeth3ds", "meshs")
+GENERATED = ("normal", "diastema", "defects", "eruption")
+BASELINES: tuple[Method, ...] = ("norm", "tent", "shot", "adami", "ss-sfda", "mats")
+SEEDS = (0, 1, 2)
+BASELINE_STEPS = 60
+
+# Changes to MATS as published, on wei546: fields of MatsConfig or of Schedule.
+ABLATION: dict[str, dict[str, Any]] = {
+    "Information loss alone": {"beta": 0, "gamma": 0},
+    "Self-entropy alone": {"entropy_weight": 0, "alpha": 0, "gamma": 0},
+    "Pseudo-labels alone": {"entropy_weight": 0, "alpha": 0, "beta": 0},
+    "Information loss and self-entropy": {"gamma": 0},
+    "Information loss and pseudo-labels": {"beta": 0},
+    "Uniform prior": {"prior": "uniform"},
+    "Unweighted pseudo-labels": {"weighted": False},
+    "Unseparated prototypes": {"separation": "none"},
+}
+READINGS: dict[str, dict[str, Any]] = {
+    "g(x) is the classifier's input": {"layer": "features"},
+    "Softmax of the cosines": {"similarity": "softmax"},
+    "Cosines clamped": {"similarity": "clamp"},
+    "Prototypes' softmax over features": {"separation": "features"},
+    "Sums over points, which silence the prior": {"alpha": 0},
+    "One prior for both jaws": {"prior": "pooled"},
+    "Each scan against its jaw's prior": {"prior": "cloud"},
+    "Norms in training mode": {"frozen_norms": False},
+}
+SWEEP: dict[str, tuple[float, ...]] = {
+    "threshold": (0.7, 0.99),
+    "temperature": (1 / 15, 1),
+    "alpha": (0.2, 5),
+    "beta": (0.1, 2),
+    "gamma": (0.05, 1),
+    "learning_rate": (1e-6, 1e-5, 3e-4),
+}
+CHANGES = ABLATION | READINGS | {f"{name} {value:.2g}": {name: value} for name in SWEEP for value in SWEEP[name]}
+
+Given = Literal["all", "halves", "three", "uppers", "junk"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """`given` is what adaptation sees. With "halves", it sees half of the patients and is scored on the rest."""
+
+    model: str
+    target: str
+    method: Method
+    given: Given = "all"
+    change: str = ""
+    seed: int = 0
+
+    @property
+    def name(self) -> str:
+        return " ".join(filter(None, [self.model, self.target, self.method, self.given, self.change, str(self.seed)]))
+
+    @property
+    def scores_full(self) -> bool:
+        """The whole pipeline is slow to score, so only the main runs do."""
+        main = (self.given, self.change, self.seed) == ("all", "", 0) and self.target != "iosseg"
+        return main and self.method in ("source", "distill")
+
+
+SAFETY = {
+    "3 scans": [
+        *(Run("source", target, "distill", "three") for target in REAL),
+        *(Run("shipped", target, "distill", "three") for target in UNSEEN_BY_SHIPPED),
+    ],
+    "Upper jaws only": [Run("source", "wei546", "distill", "uppers")],
+    "5 junk files added": [Run("source", "meshs", "distill", "junk")],
+    "The source's own scans": [Run("source", "iosseg", "distill")],
+}
+
+
+def plan() -> list[Run]:
+    ends: tuple[Method, ...] = ("source", "distill")
+    halved: tuple[Method, ...] = ("distill", "supervised")
+    brief: tuple[Method, ...] = (*ends, "mats")
+    main = [Run("source", target, method) for method in (*ends, *BASELINES) for target in REAL]
+    return [
+        *main,
+        *(Run("shipped", target, method) for method in brief for target in UNSEEN_BY_SHIPPED),
+        *(Run("source", target, method, "halves") for method in halved for target in REAL),
+        Run("source", "iosseg", "source"),
+        *(run for runs in SAFETY.values() for run in runs),
+        *(Run("source", "wei546", "mats", change=change) for change in CHANGES),
+        *(Run("source", target, method) for method in (*ends, *BASELINES) for target in GENERATED),
+        *(replace(run, seed=seed) for seed in SEEDS[1:] for run in main if run.method in ("distill", "mats")),
+        *(Run("source-30", "wei546", method) for method in brief),
+    ]

@@ -1,0 +1,165 @@
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import pytest
+import torch
+import trimesh
+from safetensors.torch import load_file
+
+from python_models.pipeline.model import DESCRIPTION_FILE, SHIPPED
+from python_models.training.adapt_check import hold_out
+from python_models.training.adapt_run import Adaptation
+from python_models.training.adapt_scans import ClinicScan, ScanPreparer
+from python_models.training.checkpoint import Checkpoint
+from tests.jaws import write_jaws
+from toothops.models import MatsConfig, Reporter, Schedule, adapt, load_model
+
+BRIEF = Schedule(epochs=2, learning_rate=1e-4, weight_decay=0.0)
+
+
+class Listener(Reporter):
+    def __init__(self):
+        self.notes, self.failures = [], []
+
+    def note(self, text):
+        self.notes.append(text)
+
+    def failure(self, text):
+        self.failures.append(text)
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return load_model(device="cpu")
+
+
+@pytest.fixture(scope="module")
+def scans(shipped, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scans")
+    return ScanPreparer(shipped, "distill", folder).prepare(write_jaws(folder, labelled=False), Reporter())
+
+
+@pytest.fixture
+def sparse(shipped):
+    """The shipped weights on a fifth of the points that they were trained on: quick, and with much to learn."""
+    return replace(shipped, config=replace(shipped.config, points=2000))
+
+
+def run(source, scans, method, folder, schedule=BRIEF, *, resume=False, reporter=None):
+    checkpoint = Checkpoint(folder, {}, resume)
+    return Adaptation(source, method, schedule, MatsConfig(), checkpoint, reporter or Reporter()).run(scans)
+
+
+def changed_kinds(before, after):
+    def kind(name):
+        owner, _, tensor = name.rpartition(".")
+        if isinstance(before.network.get_submodule(owner), torch.nn.BatchNorm1d):
+            return "norms" if tensor in ("weight", "bias") else "statistics"
+        return "classifier" if owner == "classifier" else "body"
+
+    old, new = before.network.state_dict(), after.network.state_dict()
+    return {kind(name) for name in old if not torch.equal(old[name], new[name])}
+
+
+@pytest.mark.parametrize(
+    ("method", "kinds"),
+    [
+        ("source", set()),
+        ("norm", {"statistics"}),
+        ("tent", {"statistics", "norms"}),
+        ("shot", {"norms", "body"}),
+        *((method, {"norms", "body", "classifier"}) for method in ("adami", "ss-sfda", "mats", "supervised")),
+    ],
+)
+def test_each_method_changes_what_it_should(sparse, scans, tmp_path, method, kinds):
+    adapted = run(sparse, scans, method, tmp_path).model
+    assert changed_kinds(sparse, adapted) == kinds
+    assert all(parameter.requires_grad for parameter in adapted.network.parameters())
+
+
+def test_the_default_keeps_the_source_when_the_trial_harms(sparse, scans, tmp_path):
+    outcome = run(sparse, scans, "distill", tmp_path, replace(BRIEF, epochs=3, learning_rate=0.03))
+    assert outcome.model is sparse
+    assert changed_kinds(sparse, outcome.candidate)
+    assert outcome.verdict.startswith("Kept the source model's weights: adapting did not help. On held-out")
+    assert len(outcome.history) == 1
+
+
+def test_the_default_keeps_what_helps_and_resumes_after_the_trial(sparse, scans, tmp_path):
+    class CtrlC(Reporter):
+        def progress(self, stage, done, total):
+            if (done, total) == (2, 6):
+                raise KeyboardInterrupt
+
+    schedule = replace(BRIEF, epochs=9)
+    whole = run(sparse, scans, "distill", tmp_path / "whole", schedule)
+    assert changed_kinds(sparse, whole.model) == {"norms", "body", "classifier"}
+    with pytest.raises(KeyboardInterrupt):
+        run(sparse, scans, "distill", tmp_path, schedule, reporter=CtrlC())
+    resumed = run(sparse, scans, "distill", tmp_path, schedule, resume=True)
+    assert resumed.verdict == whole.verdict
+    torch.testing.assert_close(resumed.model.network.state_dict(), whole.model.network.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("names", "held"),
+    [
+        (["a_upper", "a_lower", "b_upper", "b_lower", "c_upper"], ["b_upper", "b_lower"]),
+        (["a_upper", "a_lower"], ["a_lower"]),
+        (list("abcdefgh"), ["b", "f"]),
+    ],
+)
+def test_the_check_holds_out_whole_patients(names, held):
+    parts = hold_out([ClinicScan(Path(name), None, "upper", 1.0) for name in names])
+    assert [[scan.path.name for scan in part] for part in parts] == [[name for name in names if name not in held], held]
+
+
+def test_pseudo_labels_ignore_the_files_own(shipped, scans, tmp_path):
+    (path,) = write_jaws(tmp_path, 1, labelled=True)
+    path.with_suffix(".json").write_text(json.dumps({"jaw": "lower", "labels": [99]})[:-3])
+    (scan,) = ScanPreparer(shipped, "distill", tmp_path).prepare([path], Reporter())
+    assert scan.labels.read_bytes() == scans[0].labels.read_bytes()
+
+
+def test_junk_is_skipped_and_only_the_report_knows_the_scans(shipped, tmp_path):
+    upper, lower = write_jaws(tmp_path / "Clinic4711")
+    (upper.parent / "misnamed_upper.ply").write_bytes(lower.read_bytes())
+    (upper.parent / "empty.stl").touch()
+    trimesh.creation.box((30, 30, 30)).export(upper.parent / "box.stl")
+    upper.rename(upper.with_stem("<b>Patient4711_upper"))
+    adapt(upper.parent, tmp_path / "model", shipped, replace(BRIEF, epochs=1), reporter=(heard := Listener()))
+    assert [Path(text.split(":")[0]).stem for text in heard.failures] == ["box", "empty", "misnamed_upper"]
+
+    page = (tmp_path / "model-report.html").read_text()
+    assert "&lt;b&gt;Patient4711_upper.ply" in page
+    assert "<b>" not in page
+    assert page.count("data:image/png") == 1 + 2 * 2
+
+    def shapes(folder):
+        weights = ((file.name, load_file(file)) for file in folder.iterdir() if file.name != DESCRIPTION_FILE)
+        return {file: {name: tensor.shape for name, tensor in tensors.items()} for file, tensors in weights}
+
+    assert shapes(tmp_path / "model") == shapes(SHIPPED)
+    assert not any(b"t4711" in file.read_bytes() for file in (tmp_path / "model").iterdir())
+    *earlier, record = json.loads((tmp_path / "model" / DESCRIPTION_FILE).read_text())["provenance"]
+    assert earlier == shipped.provenance
+    assert record.keys() == {"run", "method", "scans", "kept_source", "torch", *asdict(BRIEF), *asdict(MatsConfig())}
+    assert record["scans"] == 2
+
+
+def test_one_scan_leaves_nothing_to_check_on(sparse, scans, tmp_path):
+    outcome = run(sparse, scans[:1], "distill", tmp_path)
+    assert outcome.model is sparse
+    assert "one scan" in outcome.verdict
+
+
+@pytest.mark.parametrize(
+    ("report", "message"),
+    [("model/report.html", "outside the model's folder"), ("scan.stl", "ends in .html"), ("old.html", "exists")],
+)
+def test_the_report_replaces_nothing_and_stays_out_of_the_model(shipped, tmp_path, report, message):
+    for name in ("scan.stl", "old.html"):
+        (tmp_path / name).touch()
+    with pytest.raises((ValueError, FileExistsError), match=message):
+        adapt(tmp_path / "scan.stl", tmp_path / "model", shipped, report=tmp_path / report)
