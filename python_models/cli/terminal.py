@@ -22,6 +22,16 @@ def complain(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def _is_follower() -> bool:
+    """Under torchrun every process learns the same, and only the first tells it.
+
+    The others must not fail for a bad scan either: torchrun ends all processes as soon as one does.
+    """
+    import torch.distributed as dist
+
+    return dist.is_available() and dist.is_initialized() and dist.get_rank() > 0
+
+
 class Terminal(Reporter):
     """Lines on standard output, failures on standard error, and a progress bar if that is a terminal."""
 
@@ -38,16 +48,20 @@ class Terminal(Reporter):
         self._tasks: dict[str, TaskID] = {}
 
     def progress(self, stage: str, done: int, total: int) -> None:
+        if _is_follower():
+            return
         if stage not in self._tasks:
             self._tasks[stage] = self.bars.add_task(stage, completed=done)
         self.bars.update(self._tasks[stage], completed=done, total=total, visible=done < total)
 
     def note(self, text: str) -> None:
-        print(printable(text), flush=True)
+        if not _is_follower():
+            print(printable(text), flush=True)
 
     def failure(self, text: str) -> None:
-        self.failures += 1
-        complain(f"Failed: {text}")
+        if not _is_follower():
+            self.failures += 1
+            complain(f"Failed: {text}")
 
 
 @contextmanager

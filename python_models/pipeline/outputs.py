@@ -5,23 +5,21 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from python_models.pipeline.result import result_paths
-from toothops.mesh import find_scans
+from python_models.pipeline.result_files import ResultFiles, is_result
+from toothops.mesh import ScanError, find_scans
 
 
 def input_scans(paths: Sequence[Path], output: Path) -> list[Path]:
-    """The scans in `paths`, without the earlier results in an output folder that lies inside one of them."""
-    scans = find_scans(paths)
-    output = output.resolve()
-    if any(path.resolve().is_relative_to(output) for path in paths):
-        return scans
-    return [scan for scan in scans if not (scan.resolve().is_relative_to(output) and _is_result(scan))]
-
-
-def _is_result(file: Path) -> bool:
-    """Whether it is one of a result's three files, as far as their names tell."""
-    siblings = result_paths(file.parent, file.stem)
-    return file in siblings and all(map(Path.exists, siblings))
+    """The scans in `paths`. Earlier results under `output` are left out, unless they are named one by one."""
+    named, output = {path.resolve() for path in paths}, output.resolve()
+    scans = [
+        scan
+        for scan in find_scans(paths)
+        if scan.resolve() in named or not (scan.resolve().is_relative_to(output) and is_result(scan))
+    ]
+    if not scans:
+        raise ScanError(f"the only scans found are earlier results in {output}")
+    return scans
 
 
 def result_folders(scans: Sequence[Path], output: Path) -> list[Path]:
@@ -39,22 +37,32 @@ def result_folders(scans: Sequence[Path], output: Path) -> list[Path]:
 
 
 class OutputGuard:
-    """Never lets a result replace an input or its label file, and replaces an earlier result only if asked."""
+    """Never lets a result replace an input, its label file or another scan's result, and an earlier one only if asked.
 
-    def __init__(self, scans: Sequence[Path], overwrite: bool) -> None:
-        self.overwrite = overwrite
-        beside = (scan.with_suffix(".json") for scan in scans)
-        labels = [file for file in beside if file.exists() and not _is_result(file)]
+    It is made before anything is written, from all scans of the job, so each process of a job decides alike.
+    """
+
+    def __init__(self, scans: Sequence[Path], output: Path, *, overwrite: bool, html: bool) -> None:
+        self.overwrite, self.html = overwrite, html
+        beside = (scan.with_suffix(suffix) for scan in scans for suffix in (".json", ".JSON"))
+        labels = [file for file in beside if file.exists() and not is_result(file)]
         self.inputs = {file.resolve() for file in (*scans, *labels)}
-        self.written: set[Path] = set()
+        folders = result_folders(scans, output)
+        self.results = {scan: ResultFiles(folder, scan.stem) for scan, folder in zip(scans, folders, strict=True)}
+        self.first_claims = {_identity(self.results[scan]): scan for scan in reversed(scans)}
 
-    def claim(self, folder: Path, name: str) -> None:
-        """Raises FileExistsError if the result may not be written."""
-        targets = [path.resolve() for path in result_paths(folder, name)]
+    def claim(self, scan: Path) -> ResultFiles:
+        """Where the scan's result goes. Raises FileExistsError if it may not be written."""
+        files = self.results[scan]
+        targets = [path.resolve() for path in files.affected(self.html)]
         if self.inputs.intersection(targets):
-            raise FileExistsError(f"its result in {folder} would replace a scan or its labels; use another -o")
-        if self.written.intersection(targets):
-            raise FileExistsError(f"another scan's result is also named {folder / name}; rename one of them")
+            raise FileExistsError(f"its result in {files.folder} would replace a scan or its labels; use another -o")
+        if (other := self.first_claims.get(_identity(files))) != scan:
+            raise FileExistsError(f"the result of {other} is also named {files.path('')}; rename one of them")
         if not self.overwrite and (existing := next(filter(Path.exists, targets), None)):
             raise FileExistsError(f"{existing} exists; use another -o, or replace it with --overwrite")
-        self.written.update(targets)
+        return files
+
+
+def _identity(files: ResultFiles) -> Path:
+    return files.folder.resolve() / files.name

@@ -1,15 +1,22 @@
-"""A segmented scan, and the three files that hold it."""
+"""A segmented scan, and the files that hold it."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from python_models.pipeline.result_files import ResultFiles
 from toothops import fdi
-from toothops.mesh import Mesh, atomic_write, faces_to_vertices, render_png, write_ply
+from toothops.mesh import Mesh, faces_to_vertices
+from toothops.mesh.find import TOOTH_FOLDER_SUFFIX
+from toothops.mesh.render import encode_png
 from toothops.mesh.scan import AnyPath
+from toothops.mesh.shade import Scene
+from toothops.mesh.viewer import encode_html
+from toothops.mesh.write import encode_ply, write_together
 
 
 @dataclass(frozen=True)
@@ -45,22 +52,50 @@ class Segmentation:
         """For each vertex, 0 for gingiva or else its tooth's place in `teeth`, from 1."""
         return np.searchsorted([fdi.GINGIVA, *(tooth.fdi for tooth in self.teeth)], self.labels)
 
-    def write(self, folder: AnyPath, name: str) -> None:
-        """Write or replace NAME.ply, NAME.png and, last, NAME.json."""
-        ply, png, description = result_paths(folder, name)
+    def tooth_mesh(self, number: int) -> Mesh:
+        """The faces of one tooth, in the scan's own frame and units. The surface is open at the gum."""
+        if not (faces := self.mesh.faces[self.face_labels == number]).size:
+            raise ValueError(f"no face is labelled {number}")
+        used, corners = np.unique(faces, return_inverse=True)
+        return Mesh(self.mesh.vertices[used], corners.reshape(-1, 3))
+
+    def write(self, folder: AnyPath, name: str, *, html: bool = False, tooth_meshes: bool = False) -> None:
+        """Write NAME.ply, NAME.png and NAME.json, and on request NAME.html and NAME.teeth/FDI.ply.
+
+        An earlier result of that name is replaced as a whole, its page and tooth meshes included.
+        """
+        files, scene = ResultFiles(Path(folder), name), Scene.of(self.mesh, self.face_labels, self.rotation)
+        contents = {
+            files.path(".json"): self._description(name),
+            files.path(".ply"): encode_ply(self.mesh, self.face_labels, is_result=True),
+            files.path(".png"): encode_png(scene, name),
+        }
+        if html:
+            confidences = {tooth.fdi: tooth.confidence for tooth in self.teeth}
+            contents[files.path(".html")] = encode_html(scene, name, confidences, self.warnings)
+        for tooth in self.teeth if tooth_meshes else ():
+            mesh = self.tooth_mesh(tooth.fdi)
+            contents[files.tooth(tooth.fdi)] = encode_ply(mesh, np.full(len(mesh.faces), tooth.fdi), is_result=True)
+        try:
+            write_together(contents, set(files.affected(html)) - contents.keys())
+        finally:
+            with suppress(OSError):  # Only an empty folder goes.
+                files.path(TOOTH_FOLDER_SUFFIX).rmdir()
+
+    def _description(self, name: str) -> bytes:
         content = {
             "id_patient": name.removesuffix(f"_{self.jaw}"),
             "jaw": self.jaw,
             "teeth": [asdict(tooth) for tooth in self.teeth],
             "warnings": self.warnings,
-            "labels": self.labels.tolist(),
-            "instances": self.instances.tolist(),
-            "face_labels": self.face_labels.tolist(),
         }
-        write_ply(ply, self.mesh, self.face_labels)
-        render_png(png, self.mesh, self.face_labels, self.rotation, name)
-        atomic_write(description, json.dumps(content, separators=(",", ":")).encode())
+        lists = {"labels": self.labels, "instances": self.instances, "face_labels": self.face_labels}
+        start = json.dumps(content, separators=(",", ":")).encode().removesuffix(b"}")
+        return start + b"".join(b',"%b":%b' % (key.encode(), _json_list(ids)) for key, ids in lists.items()) + b"}"
 
 
-def result_paths(folder: AnyPath, name: str) -> list[Path]:
-    return [Path(folder, f"{name}.{suffix}") for suffix in ("ply", "png", "json")]
+def _json_list(values: fdi.Labels) -> bytes:
+    """Small whole numbers as JSON, by table look-up: `json.dumps` takes ten times as long."""
+    lowest = values.min()
+    words = np.array([b"%d," % number for number in range(lowest, values.max() + 1)], dtype="S4")
+    return b"[%b]" % words.take(values - lowest).tobytes().translate(None, b"\0").removesuffix(b",")

@@ -1,38 +1,42 @@
 """Pair a folder of results with a folder of labelled scans, and score each pair."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
 from python_models.pipeline.outputs import result_folders
 from python_models.pipeline.report import Reporter
-from toothops.mesh import ScanError, find_scans, read_labelled
+from python_models.pipeline.scan_scores import ScanScores, score_scan
+from toothops.mesh import ScanError, find_scans
 from toothops.mesh.find import find_files
-from toothops.mesh.label_json import read_label_file
-from toothops.mesh.labelled import labels_at
-from toothops.mesh.scan import blaming
-from toothops.metrics import Scores, score
-
-Percentages = dict[str, float]
+from toothops.mesh.split_list import listed_scans
 
 
 @dataclass(frozen=True)
 class Evaluation:
     """Scores and failures by the scan's path below the truth folder, and the JSON files that no scan claimed."""
 
-    scans: dict[str, Percentages] = field(default_factory=dict)
+    scans: dict[str, ScanScores] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
     unpaired: list[str] = field(default_factory=list)
 
-    def mean(self) -> Percentages | None:
-        """The mean over the scored scans."""
+    def mean(self) -> ScanScores | None:
+        """The mean over the scored scans. A result without teeth has no distance, and is left out of that mean."""
         rows = list(self.scans.values())
-        return {metric: fmean(row[metric] for row in rows) for metric in rows[0]} if rows else None
+        return {metric: _mean([row[metric] for row in rows]) for metric in rows[0]} if rows else None
 
 
-def score_folders(predicted_dir: Path, truth_dir: Path, reporter: Reporter) -> Evaluation:
-    """Score every scan under `truth_dir`; one failure does not stop the rest."""
+def _mean(values: list[float | None]) -> float | None:
+    given = [value for value in values if value is not None]
+    return fmean(given) if given else None
+
+
+def score_folders(
+    predicted_dir: Path, truth_dir: Path, reporter: Reporter, lists: Sequence[Path] = (), units: str | None = None
+) -> Evaluation:
+    """Score every scan under `truth_dir`, or those that the split `lists` name. One failure does not stop the rest."""
     predicted_dir, truth_dir = predicted_dir.resolve(), truth_dir.resolve()
     # Where one folder lies inside the other, results must not pass for truth, nor truth for results.
     scans = _outside(find_scans(truth_dir), predicted_dir, truth_dir)
@@ -40,6 +44,7 @@ def score_folders(predicted_dir: Path, truth_dir: Path, reporter: Reporter) -> E
     if not scans:
         raise ScanError(f"{truth_dir}: its only scans are the results in {predicted_dir}")
     scans_by_stem, results_by_stem = _by_stem(scans), _by_stem(results)
+    scans = listed_scans(scans, lists)
 
     evaluation, paired = Evaluation(), set()
     for done, (scan, folder) in enumerate(zip(scans, result_folders(scans, predicted_dir), strict=True)):
@@ -49,8 +54,7 @@ def score_folders(predicted_dir: Path, truth_dir: Path, reporter: Reporter) -> E
         try:
             result = _pair(scan, folder, predicted_dir / name.parent, namesakes, results_by_stem[scan.stem])
             paired.add(result)
-            scores = asdict(_score_scan(result, scan))
-            evaluation.scans[name.as_posix()] = {metric: 100 * value for metric, value in scores.items()}
+            evaluation.scans[name.as_posix()] = score_scan(result, scan, units)
         except ScanError as error:
             evaluation.failed[name.as_posix()] = str(error)
             reporter.failure(str(error))
@@ -82,15 +86,3 @@ def _pair(scan: Path, written: Path, mirrored: Path, namesakes: list[Path], resu
             f"{scan}: several scans or predictions are named {scan.stem}, and not exactly one of them is in {written}"
         )
     return results[0]
-
-
-def _score_scan(result: Path, scan: Path) -> Scores:
-    truth = read_labelled(scan)
-    given = read_label_file(result, truth.mesh).labels
-    if not given:
-        raise ScanError(f"{result}: it holds neither 'labels' nor 'face_labels'")
-    predicted = labels_at(truth.mesh, given, truth.level)
-    with blaming(scan):
-        if truth.level == "face":
-            return score(predicted, truth.face_labels, truth.mesh.face_centres())
-        return score(predicted, truth.vertex_labels, truth.mesh.vertices)

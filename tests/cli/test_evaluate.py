@@ -1,11 +1,12 @@
 import json
 
+import numpy as np
 import pytest
 import typer
 from typer.testing import CliRunner
 
 from python_models.cli.evaluate import evaluate
-from tests.mesh.samples import obj, ply, saved
+from tests.mesh.samples import obj, ply, saved, small_jaw
 
 app = typer.Typer()
 app.command()(evaluate)
@@ -79,3 +80,34 @@ def test_the_table_shows_names_as_text(run):
 def test_a_folder_without_scans_is_an_error(run):
     result = run({"truth/notes.txt": "x", "out/a.json": RIGHT})
     assert result.exit_code == 1 and "holds no STL" in result.stderr
+
+
+@pytest.mark.parametrize(("scale", "options"), [(1, ()), (0.001, ()), (0.1, ("--units", "cm"))])
+def test_distances_are_in_millimetres_and_shares_in_percent(run, scale, options):
+    scan = small_jaw()
+    truth, points = scan.vertex_labels, scan.mesh.vertices
+    predicted = np.where(truth == 37, 0, truth)
+    files = {"truth/a.obj": obj(points * scale, scan.mesh.faces), "truth/a.json": {"labels": truth}}
+    scores = json.loads(run(files | {"out/a.json": {"labels": predicted}}, "--json", *options).stdout)["mean"]
+    gap = np.linalg.norm(points[truth == 37].mean(axis=0) - points[truth == 36].mean(axis=0))
+    assert scores["chamfer_mm"] == pytest.approx(gap / 14 / 2, rel=1e-4)
+    assert scores["centroid_recall"] == scores["instance_iou"] == pytest.approx(100 * 13 / 14)
+    assert scores["centroid_precision"] == scores["tir"] == 100
+
+
+def test_instances_in_the_files_tell_teeth_of_one_number_apart(run):
+    two = {"labels": [11, 11, 11, 11], "instances": [1, 1, 2, 2]}
+    files = {"truth/a.obj": obj(), "truth/a.json": two, "out/a.json": two}
+    files |= {"truth/b.obj": obj(), "truth/b.json": two, "out/b.json": {"labels": two["labels"]}}
+    scans = json.loads(run(files, "--json").stdout)["scans"]
+    assert (scans["a.obj"]["instance_iou"], scans["b.obj"]["instance_iou"]) == (100, 25)
+
+
+def test_a_result_without_teeth_is_scored(run):
+    files = {"truth/a.ply": TRUTH, "truth/b.ply": TRUTH, "out/a.json": {"face_labels": [0, 0]}, "out/b.json": RIGHT}
+    result = run(files, "--json")
+    content = json.loads(result.stdout)
+    assert result.exit_code == 0 and "a.ply has no teeth" in result.stderr
+    assert content["scans"]["a.ply"]["chamfer_mm"] is None
+    assert [content["mean"][key] for key in ("tooth_iou", "centroid_recall", "tir", "chamfer_mm")] == [50, 50, 50, 0]
+    assert run(files).exit_code == 0
