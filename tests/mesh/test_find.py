@@ -66,6 +66,11 @@ def test_a_split_is_never_silently_changed(tmp_path, scans, content, cause):
         find_scans([tmp_path, saved(tmp_path / "names.txt", content)])
 
 
+def test_accents_match_however_they_are_stored(tmp_path):
+    scan = saved(tmp_path / "Zoe\u0308.stl", "x")
+    assert find_scans([tmp_path, saved(tmp_path / "names.txt", "ZO\u00cb")]) == [scan]
+
+
 def test_a_list_alone_asks_for_its_folder(tmp_path):
     with pytest.raises(ScanError, match="give the folder"):
         find_scans(saved(tmp_path / "names.txt", "a"))

@@ -26,6 +26,11 @@ def test_labels_as_people_save_them(tmp_path, form):
     assert (scan.jaw, scan.vertex_labels.tolist()) == ("upper", [11, 12, 0, -1])
 
 
+def test_a_suffix_in_capitals(tmp_path):
+    saved(tmp_path / "A.JSON", TEXT)
+    assert read_labelled(saved(tmp_path / "A.OBJ", obj())).jaw == "upper"
+
+
 def test_keys_are_lower_case_at_every_depth_and_values_stay(tmp_path):
     path = saved(tmp_path / "a.json", {"Teeth": [{"ID": "007", "Note": "Crown"}]})
     assert read_json_object(path) == {"teeth": [{"id": "007", "note": "Crown"}]}

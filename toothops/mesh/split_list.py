@@ -1,5 +1,6 @@
 """Split lists: text files that choose among scans, one name a line."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
@@ -23,7 +24,7 @@ def listed_scans(scans: Sequence[Path], lists: Iterable[Path]) -> list[Path]:
     by_name = defaultdict(list)
     for scan in scans:
         for name in {scan.name, scan.stem}:
-            by_name[name.casefold()].append(scan)
+            by_name[_folded(name)].append(scan)
     chosen: set[Path] = set()
     for path in lists:
         with blaming(path):
@@ -44,7 +45,7 @@ def _read_lines(path: Path) -> list[str]:
 def _named(entries: list[str], by_name: dict[str, list[Path]]) -> list[Path]:
     found, missing = [], []
     for entry in entries:
-        *folders, name = PureWindowsPath(entry.casefold()).parts or [""]  # It splits at either kind of slash.
+        *folders, name = PureWindowsPath(_folded(entry)).parts or [""]  # It splits at either kind of slash.
         matches = [scan for scan in by_name.get(name, []) if _lies_in(scan, folders)]
         if len(matches) > 1:
             raise ValueError(
@@ -61,8 +62,13 @@ def _named(entries: list[str], by_name: dict[str, list[Path]]) -> list[Path]:
     return found
 
 
+def _folded(name: str) -> str:
+    """Without letter case, and with accents stored one way: macOS stores them apart from their letters."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def _lies_in(scan: Path, folders: list[str]) -> bool:
     """Whether the scan's folder ends in these."""
     return (
-        not folders or list(PureWindowsPath(str(scan.absolute().parent).casefold()).parts[-len(folders) :]) == folders
+        not folders or list(PureWindowsPath(_folded(str(scan.absolute().parent))).parts[-len(folders) :]) == folders
     )

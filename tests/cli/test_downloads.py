@@ -1,0 +1,47 @@
+"""The public data sets, in the layouts that they are downloaded in."""
+
+import json
+
+import numpy as np
+
+from tests.cli.test_commands import toothops
+from tests.mesh.samples import IOSSEG_COLOURS, obj, ply, saved, small_jaw
+
+
+def scored(*arguments):
+    return sorted(json.loads(toothops("evaluate", *arguments, "--json"))["scans"])
+
+
+def train(*data, output):
+    toothops("train", "semantic", *data, "-o", output, "--epochs", 1, "--points", 256, "--validation", 0)
+    return json.loads((output / "model.json").read_text())["provenance"][-1]["training_scans"]
+
+
+def test_teeth3ds_with_its_split_lists(tmp_path):
+    data, results = tmp_path / "Teeth3DS", tmp_path / "results"
+    lists = {}
+    for part, patient, jaw, split in ((1, "0A", "upper", "training"), (2, "1B", "lower", "testing")):
+        scan, name = small_jaw(jaw), f"{patient}_{jaw}"
+        path = saved(data / f"data_part_{part}/{jaw}/{patient}/{name}.obj", obj(scan.mesh.vertices, scan.mesh.faces))
+        saved(path.with_suffix(".json"), {"id_patient": patient, "jaw": jaw, "labels": scan.vertex_labels})
+        saved(path.with_name(f"{name}__kpt.json"), {"objects": []})
+        lists[split] = saved(data / f"Teeth3DS_train_test_split/{split}_{jaw}.txt", f"{name}\n")
+    saved(data / "data_part_7/upper/2C/2C_upper.obj", obj())  # The landmark challenge's test scans have no labels.
+
+    assert train(data, lists["training"], output=tmp_path / "model") == 1
+    toothops("segment", data, lists["testing"], "-o", results, "--method", "semantic")
+    assert [path.name for path in results.glob("*.json")] == ["1B_lower.json"]
+    assert scored(results, data, lists["testing"]) == ["data_part_2/lower/1B/1B_lower.obj"]
+
+
+def test_iosseg_with_only_its_face_colours(tmp_path):
+    scan = small_jaw("lower")
+    colours = np.transpose([IOSSEG_COLOURS[label] for label in scan.face_labels])
+    face_data = dict(zip(("red", "green", "blue"), colours, strict=True))
+    for name in ("train/007_L.ply", "test/001_L.ply"):
+        saved(tmp_path / name, ply(scan.mesh.vertices, scan.mesh.faces, "ascii", face_data))
+
+    assert train(tmp_path / "train", output=tmp_path / "model") == 1
+    saved(tmp_path / "results/001_L.json", {"face_labels": scan.face_labels})
+    scores = json.loads(toothops("evaluate", tmp_path / "results", tmp_path / "test", "--json"))
+    assert scores["mean"]["tooth_iou"] == 100
