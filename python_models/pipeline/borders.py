@@ -13,11 +13,12 @@ from toothops.mesh.adjacency import Adjacency
 from toothops.mesh.min_cut import expand
 from toothops.mesh.sample import Surface
 
-_BAND_MM = 1.5
-_BLUR_MM = 0.3
-_FLAT_PRICE = 0.3  # of 1 mm of border on a plane, in mm² times nats
-_GROOVE_MM = 1.0  # The price falls by a factor of e in a groove of this radius.
-_PRICE_RANGE = (0.05, 2.0)  # in units of the flat price
+_BAND_MM = 2.0
+_BLUR_MM = 0.15
+_FLAT_PRICE = 1.5  # of 1 mm of border on a plane, in mm² times nats
+_CREASE_RADIANS = 0.7  # The price falls by a factor of e on a crease of this angle,
+_GROOVE_MM = 0.3  # and in a groove of this radius,
+_LOWEST_PRICE = 0.005  # but not to nothing: borders would wander.
 _LEAST_PROBABILITY = 1e-3
 _COST_UNIT = 1e-6
 
@@ -41,23 +42,25 @@ def _move_borders(posed: Mesh, surface: Surface, probabilities: np.ndarray, clas
     in_band[np.concatenate(bands)] = True
     faces, adjacency = whole.around(in_band)
 
-    areas, labels = surface.areas.numpy()[faces], classes[faces]
+    areas, before, labels = surface.areas.numpy()[faces], classes[faces], classes[faces]
     centers, normals = surface.centers.numpy().take(faces, 0), surface.normals.numpy().take(faces, 0)
-    concavity = adjacency.concavity(centers, normals * areas[:, None], _BLUR_MM)
-    weights = _whole_units(adjacency.lengths * _price(concavity))
+    weights = _whole_units(adjacency.lengths * _prices(adjacency, centers, normals, areas))
     for label, band in enumerate(bands):
         if len(band):
-            nodes = faces.searchsorted(np.sort(band))
+            lost = np.flatnonzero((before == label) & (labels != label))  # It may have to cross these to a groove.
+            nodes = np.concatenate([faces.searchsorted(np.sort(band)), lost])
             new, old = (probabilities[faces[nodes], column] + _LEAST_PROBABILITY for column in (label, labels[nodes]))
             expand(adjacency.pairs, weights, labels, label, nodes, _whole_units(areas[nodes] * np.log(new / old)))
     classes[faces] = labels
 
 
-def _price(concavity: np.ndarray) -> np.ndarray:
-    lowest, highest = _PRICE_RANGE
-    return _FLAT_PRICE * (lowest + np.exp(np.minimum(-_GROOVE_MM * concavity, np.log(highest))))
+def _prices(adjacency: Adjacency, centers: np.ndarray, normals: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """A coarse mesh shows a groove as a crease. A dense one spreads it over many edges, each angle lost in noise."""
+    crease = adjacency.angles(centers, normals).clip(0) / _CREASE_RADIANS
+    groove = adjacency.curvatures(centers, normals * areas[:, None], _BLUR_MM).clip(0) * _GROOVE_MM
+    return _LOWEST_PRICE + _FLAT_PRICE * np.exp(-crease - groove)
 
 
 def _whole_units(costs: np.ndarray) -> np.ndarray:
     """The limit, far above any cost on a tooth, keeps a face with a wild vertex from overflowing the sums."""
-    return np.rint(np.clip(costs, -1e3, 1e3) / _COST_UNIT).astype(np.int64)
+    return np.rint(np.nan_to_num(costs.clip(-1e3, 1e3)) / _COST_UNIT).astype(np.int64)

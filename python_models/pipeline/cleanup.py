@@ -17,7 +17,8 @@ from toothops.mesh.sample import Surface
 
 _CELL_MM = 0.5
 _LINKS = 8
-_WIDEST_HOLE_MM = 4.0
+_WIDEST_HOLE_MM = 5.0
+_CLASS_OFFSET_MM = 1000
 _SHORE_MM2 = 1.0  # This much of a piece, or half of it, must face its own class across the hole.
 _HOLES_IN_A_ROW = 3
 
@@ -26,7 +27,7 @@ _HOLES_IN_A_ROW = 3
 class _Cells:
     """Faces of one class in one small cube, merged so that `links` (N, k) reach equally far on any mesh."""
 
-    centers: torch.Tensor
+    centers: np.ndarray
     areas: np.ndarray
     links: np.ndarray
 
@@ -45,7 +46,8 @@ def remove_islands(surface: Surface, probabilities: torch.Tensor, classes: np.nd
         votes[np.arange(len(votes)), classes[islands]] = -1
         classes[islands] = votes.argmax(1)
         islands = _islands(cells, classes)
-        classes[islands] = _surroundings(cells, classes, islands)
+        around = _nearest(cells.centers[islands], cells.centers[~islands])[:, 0]
+        classes[islands] = np.append(classes[~islands], 0)[around]  # Gingiva, where nothing is near.
     return classes[cell_of]
 
 
@@ -55,8 +57,9 @@ def _merge(surface: Surface, classes: np.ndarray) -> tuple[_Cells, np.ndarray, n
     x, y, z = np.clip(axes / _CELL_MM + 2048, 0, 4095).astype(np.int64)
     keys, cell_of = np.unique(classes << 36 | x << 24 | y << 12 | z, return_inverse=True)
     sums = np.stack([np.bincount(cell_of, axis) for axis in axes], 1)
-    centers = torch.from_numpy(sums / np.bincount(cell_of)[:, None]).float()
-    links = toothops.knn_graph(centers[None], min(_LINKS, len(keys))).index[0].numpy()
+    centers = (sums / np.bincount(cell_of)[:, None]).astype(np.float32)
+    links = _nearest(centers, centers, _LINKS)
+    links = np.where(links >= 0, links, np.arange(len(keys))[:, None])
     return _Cells(centers, np.bincount(cell_of, surface.areas.numpy()), links), cell_of, keys >> 36
 
 
@@ -68,8 +71,8 @@ def _islands(cells: _Cells, classes: np.ndarray) -> np.ndarray:
     np.maximum.at(largest, classes, area)
     islands = (area < SMALLEST_TOOTH_MM2) | ((classes > 0) & (area < largest[classes]))
     for _ in range(_HOLES_IN_A_ROW):
-        facing_own = _surroundings(cells, classes, islands) == classes[islands]
-        shores = np.bincount(piece[islands], cells.areas[islands] * facing_own, len(piece_areas))
+        shore = _shore(cells, classes, islands)
+        shores = np.bincount(piece[shore], cells.areas[shore], len(piece_areas))
         joined = shores > np.minimum(_SHORE_MM2, piece_areas / 2)
         if not joined.any():
             break
@@ -84,10 +87,18 @@ def _pieces(links: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _surroundings(cells: _Cells, classes: np.ndarray, islands: np.ndarray) -> np.ndarray:
-    """For each cell of `islands`, the class of the nearest other cell, or gingiva if there is none close by."""
-    lost, settled = (cells.centers.numpy().compress(mask, 0)[None] for mask in (islands, ~islands))
-    nearest = toothops.ball_query(
-        torch.from_numpy(lost), torch.from_numpy(settled), _WIDEST_HOLE_MM, 1, order="nearest"
-    )
-    return np.append(classes[~islands], 0)[nearest.index.flatten().numpy()]  # "None" is index -1.
+def _shore(cells: _Cells, classes: np.ndarray, islands: np.ndarray) -> np.ndarray:
+    """The cells of `islands` that have the mainland of their class near by, and no other class in between."""
+    lost, mainland = np.flatnonzero(islands), np.flatnonzero(~islands)
+    apart = cells.centers.copy()
+    apart[:, 0] += classes * _CLASS_OFFSET_MM  # One search then stays within each class.
+    nearest = _nearest(apart.take(lost, 0), apart.take(mainland, 0))[:, 0]
+    lost, across = lost[nearest >= 0], mainland[nearest[nearest >= 0]]
+    between = _nearest((cells.centers[lost] + cells.centers[across]) / 2, cells.centers)[:, 0]
+    return lost[classes[between] == classes[lost]]
+
+
+def _nearest(queries: np.ndarray, points: np.ndarray, k: int = 1) -> np.ndarray:
+    """Each query's `k` nearest points, (Q, k), with -1 for those farther than any hole is wide."""
+    clouds = torch.from_numpy(queries)[None], torch.from_numpy(points)[None]
+    return toothops.ball_query(*clouds, _WIDEST_HOLE_MM, k, order="nearest").index[0].numpy()

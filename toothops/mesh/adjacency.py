@@ -9,6 +9,8 @@ from toothops.extension import native
 from toothops.mesh.sample import Surface
 from toothops.mesh.scan import Mesh
 
+Vectors = NDArray[np.float32]
+
 
 @dataclass(frozen=True, eq=False)
 class Adjacency:
@@ -36,14 +38,22 @@ class Adjacency:
         """For each of `count` labels, the other faces within `width` of its border, walking from centre to centre."""
         return native.bands(self.pairs, surface.centers.numpy(), labels, count, width)
 
-    def concavity(self, centers: NDArray[np.float32], area_vectors: NDArray[np.float32], scale: float) -> NDArray:
+    def angles(self, centers: Vectors, normals: Vectors) -> NDArray:
+        """How far the normal turns at each edge, in radians: positive in a groove, 0 beside a face without area."""
+        first, second = (normals.take(faces, 0) for faces in self.pairs.T)
+        cross = np.cross(first, second)
+        angles = np.arctan2(np.sqrt(_dot(cross, cross)), _dot(first, second) + 1e-20)
+        return angles * np.sign(_dot(first - second, self._steps(centers)))
+
+    def curvatures(self, centers: Vectors, area_vectors: Vectors, scale: float) -> NDArray:
         """The curvature across each edge, positive in a groove, from normals averaged over about `scale`."""
         normals = native.blur(centers, area_vectors, scale)
         normals /= np.sqrt(_dot(normals, normals))[:, None] + 1e-20
-        first, second = self.pairs.T
-        step = centers.take(second, 0) - centers.take(first, 0)
-        turn = normals.take(first, 0) - normals.take(second, 0)
-        return _dot(turn, step) / (_dot(step, step) + (scale / 100) ** 2)
+        steps = self._steps(centers)
+        return -_dot(self._steps(normals), steps) / (_dot(steps, steps) + (scale / 100) ** 2)
+
+    def _steps(self, values: Vectors) -> Vectors:
+        return values.take(self.pairs[:, 1], 0) - values.take(self.pairs[:, 0], 0)
 
 
 def _dot(a: NDArray, b: NDArray) -> NDArray:
