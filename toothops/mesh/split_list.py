@@ -69,6 +69,4 @@ def _folded(name: str) -> str:
 
 def _lies_in(scan: Path, folders: list[str]) -> bool:
     """Whether the scan's folder ends in these."""
-    return (
-        not folders or list(PureWindowsPath(_folded(str(scan.absolute().parent))).parts[-len(folders) :]) == folders
-    )
+    return not folders or list(PureWindowsPath(_folded(str(scan.absolute().parent))).parts[-len(folders) :]) == folders
