@@ -4,15 +4,13 @@ from python_models.cli.terminal import terminal
 
 
 def info() -> None:
-    """Show the build, the devices and the shipped model."""
-    import torch
-
+    """Show what a bug report needs: the build, the machine and the shipped model."""
     import toothops
     from python_models.pipeline.model import SHIPPED, load_model
+    from toothops.info import system_info
 
     with terminal() as reporter:
-        gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
-        for name, value in (toothops.build_info() | {"cpu_threads": torch.get_num_threads(), "gpus": gpus}).items():
+        for name, value in (toothops.build_info() | system_info()).items():
             text = (", ".join(value) or "none") if isinstance(value, list) else value
             reporter.note(f"{name.replace('_', ' '):<21}{text}")
         model = load_model(device="cpu")

@@ -13,7 +13,7 @@ from benchmarks.gpu_check.results import Outcome, Results
 from benchmarks.gpu_check.stages import STAGES, sanitizer_findings
 from benchmarks.gpu_check.workers import PYTEST, ROOT, run_cases
 
-ABSENT = ("hypothesis", "trimesh", "safetensors", "typer", "rich", "PIL", "tinyobjloader", "matplotlib", "vtkmodules")
+ABSENT = ("hypothesis", "trimesh", "safetensors", "typer", "rich", "PIL", "matplotlib", "vtkmodules")
 ABSENT += ("napf", "pykdtree", "faiss", "torch_quickfps")
 
 
