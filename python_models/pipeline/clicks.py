@@ -86,5 +86,5 @@ def _checked(view: View, click: ArrayLike) -> NDArray[np.float64]:
     pixel = np.asarray(click, dtype=np.float64)
     if pixel.shape != (2,) or not ((pixel >= 0) & (pixel < view.image.size)).all():
         width, height = view.image.size
-        raise ValueError(f"a click must be a column and a row of the {width} x {height} {view.name} view, got {click}")
+        raise ValueError(f"a click must be a column and a row of the {width} x {height} {view.name} view, got {pixel}")
     return pixel

@@ -1,6 +1,7 @@
 """A segmented scan, and the files that hold it."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -64,11 +65,16 @@ class Segmentation:
 
         An earlier result of that name is replaced as a whole, its page and tooth meshes included.
         """
-        files, scene = ResultFiles(Path(folder), name), Scene.of(self.mesh, self.face_labels, self.rotation)
+        files = ResultFiles(Path(folder), name)
+        with ThreadPoolExecutor(1) as beside:
+            description = beside.submit(self._description, name)
+            ply = beside.submit(encode_ply, self.mesh, self.face_labels, is_result=True)
+            scene = Scene.of(self.mesh, self.face_labels, self.rotation)
+            png = encode_png(scene, name)
         contents = {
-            files.path(".json"): self._description(name),
-            files.path(".ply"): encode_ply(self.mesh, self.face_labels, is_result=True),
-            files.path(".png"): encode_png(scene, name),
+            files.path(".ply"): ply.result(),
+            files.path(".png"): png,
+            files.path(".json"): description.result(),
         }
         if html:
             confidences = {tooth.fdi: tooth.confidence for tooth in self.teeth}

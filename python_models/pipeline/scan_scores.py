@@ -38,9 +38,8 @@ def score_scan(result: Path, scan: Path, units: str | None = None) -> ScanScores
     with blaming(scan):
         shares = asdict(metrics.score(labels, true_labels, points))
         known = true_labels != fdi.UNKNOWN
-        centroids = metrics.centroid_scores(
-            *(metrics.instance_centroids(ids[known], points[known]) for ids in (teeth, true_teeth))
-        )
+        found, actual = (metrics.instance_centroids(ids[known], points[known]) for ids in (teeth, true_teeth))
+        centroids = metrics.centroid_scores(found, actual)
         shares |= {
             "instance_iou": metrics.instance_iou(teeth, true_teeth),
             "centroid_precision": centroids.precision,

@@ -72,7 +72,7 @@ def test_two_processes_share_the_scans_and_finish_despite_failures(tmp_path):
     torchrun = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}".split()
     command = [sys.executable, *torchrun, "-m", "python_models.cli", "segment", tmp_path / "scans"]
     run = subprocess.run(
-        [*command, "-o", tmp_path / "results", "--overwrite", "--device", "cpu"],
+        [*command, "-o", tmp_path / "results", "--device", "cpu"],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
         capture_output=True,
         text=True,

@@ -13,8 +13,7 @@ from toothops.mesh.scan import Mesh
 
 MARGIN = 28
 BACKGROUND = (24, 27, 34)
-_LIGHT = np.array([-0.35, 0.45, 0.82], dtype=np.float32)
-_HALFWAY = np.array([-0.18, 0.24, 0.954], dtype=np.float32)
+_LIGHT_AND_HALFWAY = np.array([[-0.35, 0.45, 0.82], [-0.18, 0.24, 0.954]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class Scene:
         used, origin = np.zeros(len(mesh.vertices), dtype=bool), mesh.vertices[mesh.faces[0, 0]]
         used[mesh.faces] = True
         # Unused vertices must not widen the frame, and float32 must not see the scan's offset or units.
-        turned = turn @ np.where(used, (mesh.vertices - origin).T, 0)
+        turned = _times(turn, np.where(used, np.ascontiguousarray(mesh.vertices.T) - origin[:, None], 0))
         reach = np.abs(turned).max() or 1
         vertices = (turned / reach).astype(np.float32)
         first, second, third = (vertices.take(corner, axis=1) for corner in mesh.faces.T)
@@ -66,20 +65,21 @@ class Shot:
 def shoot(scene: Scene, camera: NDArray, size: int) -> Shot:
     """Fill `size` pixels a side with the scene. The rows of `camera` point right, up, and at the viewer."""
     axes = camera * [[1], [-1], [-1]]
-    points = axes.astype(np.float32) @ scene.vertices
+    points = _times(axes, scene.vertices)
     low, high = points.min(axis=1, keepdims=True), points.max(axis=1, keepdims=True)
     zoom = np.float32((size - 2 * MARGIN) / ((high - low)[:2].max() or 1))
     shift = size / 2 - zoom * (low + high) / 2
     points = points * zoom + shift
     raster = rasterise(points.T, scene.faces, size, size)
 
-    attributes = np.concatenate([camera.astype(np.float32) @ scene.normals, points[2:]])
+    attributes = np.concatenate([_times(camera, scene.normals), points[2:]])
     corners = scene.faces.take(raster.faces, axis=0).T
     blended = sum(attributes.take(corner, axis=1) * w for corner, w in zip(corners, raster.weights, strict=True))
     normals, depth = _unit(np.asarray(blended)[:3]), np.asarray(blended)[3]
     normals *= np.where(normals[2] < 0, -1, 1)  # Light the side that is seen, whatever the winding.
-    diffuse = (0.26 + 0.56 * np.maximum(_LIGHT @ normals, 0) + 0.26 * normals[2]) * _openness(raster, depth, size)
-    gloss = 55 * np.maximum(_HALFWAY @ normals, 0.5) ** 40
+    lit, mirrored = _times(_LIGHT_AND_HALFWAY, normals)
+    diffuse = (0.26 + 0.56 * np.maximum(lit, 0) + 0.26 * normals[2]) * _openness(raster, depth, size)
+    gloss = 55 * np.maximum(mirrored, 0.5) ** 40
     pixels = np.array(Image.new("RGB", (size, size), BACKGROUND)).reshape(-1, 3)
     colours = label_colours(scene.labels[raster.faces])
     pixels[raster.pixels] = np.minimum(colours * diffuse[:, None] + gloss[:, None], 255)
@@ -100,6 +100,11 @@ def _openness(raster: Raster, depth: NDArray, size: int) -> NDArray:
         for layer in image
     )
     return 1 - 0.3 * np.tanh(np.maximum(depth - total / coverage, 0) / 14)
+
+
+def _times(matrix: NDArray, vectors: NDArray) -> NDArray:
+    """`matrix @ vectors` without BLAS, whose idle threads would spin on the core that draws the other view."""
+    return np.einsum("ij,jn->in", matrix.astype(vectors.dtype), vectors)
 
 
 def _unit(vectors: NDArray) -> NDArray:

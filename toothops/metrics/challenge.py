@@ -62,4 +62,4 @@ def _instances_of_one_number(instances: fdi.Labels, labels: fdi.Labels) -> tuple
     numbers = labels[first]
     kept = ids > 0
     kept[owners[labels != numbers[owners]]] = False
-    return (kept * np.cumsum(kept))[owners], numbers[kept]
+    return np.where(kept, np.cumsum(kept), 0)[owners], numbers[kept]

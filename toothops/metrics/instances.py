@@ -30,7 +30,7 @@ def instance_iou(predicted: ArrayLike, truth: ArrayLike) -> float:
     predicted, truth = checked_instances(predicted), checked_instances(truth)
     known = known_items(truth, predicted)
     (teeth, rows), (found, columns) = (np.unique(ids[known], return_inverse=True) for ids in (truth, predicted))
-    require_teeth(np.count_nonzero(teeth))
+    require_teeth(len(teeth[teeth > 0]))
     shared = np.bincount(rows * len(found) + columns, minlength=len(teeth) * len(found)).reshape(len(teeth), -1)
     ious = (shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared))[teeth > 0][:, found > 0]
     return float(ious[linear_sum_assignment(ious, maximize=True)].sum() / len(ious))
