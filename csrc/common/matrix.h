@@ -128,20 +128,24 @@ TOOTHOPS_INLINE void transpose_square(Vec<T> (&rows)[kLanes<T>]) {
 template <class T>
 void transpose(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to, int64_t to_stride) {
   constexpr int kWidth = kLanes<T>;
-  if (rows < kWidth || columns < kWidth) {
-    for (int64_t r = 0; r < rows; ++r) {
-      for (int64_t c = 0; c < columns; ++c) to[c * to_stride + r] = from[r * from_stride + c];
-    }
-    return;
+  // A few rows or columns are moved one by one sooner than as a square.
+  const auto in_squares = [](int64_t count) { return count % kWidth <= kWidth / 8 ? count - count % kWidth : count; };
+  for (const int64_t whole = rows < kWidth ? 0 : in_squares(rows); rows > whole;) {
+    --rows;
+    for (int64_t c = 0; c < columns; ++c) to[c * to_stride + rows] = from[rows * from_stride + c];
+  }
+  for (const int64_t whole = in_squares(columns); columns > whole;) {
+    --columns;
+    for (int64_t r = 0; r < rows; ++r) to[columns * to_stride + r] = from[r * from_stride + columns];
   }
   for (int64_t top = 0; top < rows; top += kWidth) {
     for (int64_t left = 0; left < columns; left += kWidth) {
       // The last squares overlap those before them.
-      const int64_t r = std::min(top, rows - kWidth), c = std::min(left, columns - kWidth);
+      const int64_t r = std::min(top, rows - kWidth), c = std::max<int64_t>(std::min(left, columns - kWidth), 0);
       Vec<T> square[kWidth];
-      TOOTHOPS_UNROLL for (int i = 0; i < kWidth; ++i) square[i] = load(from + (r + i) * from_stride + c);
+      TOOTHOPS_UNROLL for (int i = 0; i < kWidth; ++i) square[i] = load(from + (r + i) * from_stride + c, columns);
       transpose_square<T>(square);
-      TOOTHOPS_UNROLL for (int i = 0; i < kWidth; ++i) store(to + (c + i) * to_stride + r, square[i]);
+      TOOTHOPS_UNROLL for (int i = 0; i < kWidth; ++i) if (i < columns) store(to + (c + i) * to_stride + r, square[i]);
     }
   }
 }

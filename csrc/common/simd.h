@@ -106,6 +106,36 @@ TOOTHOPS_INLINE unsigned lane_bits(M mask) {
 #endif
 }
 
+// lane_bits(a < b) and lane_bits(a <= b). On AVX-512, GCC would turn the mask into a vector and back.
+template <class V>
+TOOTHOPS_INLINE unsigned lanes_less(V a, V b) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
+#endif
+  return lane_bits(a < b);
+}
+
+template <class V>
+TOOTHOPS_INLINE unsigned lanes_at_most(V a, V b) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
+#endif
+  return lane_bits(a <= b);
+}
+
+// Adds one to `counts` in the lanes where the integer a is less than b.
+template <class I>
+TOOTHOPS_INLINE void count_less(I& counts, I a, I b) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<I, Ints<float>>) {
+    const __mmask16 less = _mm512_cmplt_epi32_mask(__m512i(a), __m512i(b));
+    counts = I(_mm512_mask_add_epi32(__m512i(counts), less, __m512i(counts), _mm512_set1_epi32(1)));
+    return;
+  }
+#endif
+  counts -= a < b;
+}
+
 // The bits of the first `count` lanes, which may be more than there are.
 template <class T>
 TOOTHOPS_INLINE unsigned first_lanes(int64_t count) {

@@ -56,7 +56,7 @@ class Sampler {
     const T distance = lane_max(most);
     Ints<T> first = splat<Int<T>>(INT32_MAX);
     TOOTHOPS_UNROLL for (int i = 0; i < kCount; i += kWidth) {
-      first = lesser(first, load(indices + i) | ((load(distances + i) != distance) & INT32_MAX));
+      first = load(distances + i) == distance ? lesser(first, load(indices + i)) : first;
     }
     return {distance, lane_min(first)};
   }
@@ -93,7 +93,7 @@ class Sampler {
       const auto along = [&](int axis) {
         return gap(splat(sample_[axis]), load(group.low[axis] + i), load(group.high[axis] + i));
       };
-      reached |= lane_bits(squared_length(along(0), along(1), along(2)) < load(group.distance + i)) << i;
+      reached |= lanes_less(squared_length(along(0), along(1), along(2)), load(group.distance + i)) << i;
     }
     for (; reached; reached &= reached - 1) {
       const int child = __builtin_ctz(reached);

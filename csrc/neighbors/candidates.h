@@ -61,11 +61,12 @@ class Selector {
     if (candidates.size > std::max(kFew, kept(k_) + 16)) cut_by_threshold(candidates);
     sort(candidates);
     const CloudSearch<T> search = search_;
-    const T *at = search.query(query), *rank = candidates.rank;
+    const T* at = search.query(query);
+    T* const rank = candidates.rank;
     const Int<T>* index = candidates.index;
-    search.write_row(query, std::min(candidates.size, k_), [&](int64_t i) -> Neighbor<T> {
-      return {index[i], search.by_index ? search.distance(at, search.point(index[i])) : rank[i]};
-    });
+    const int64_t found = std::min(candidates.size, k_);
+    if (search.by_index) search.measure(at, index, found, rank);
+    search.write_row(query, found, [&](int64_t i) -> Neighbor<T> { return {index[i], rank[i]}; });
   }
 
  private:
@@ -99,9 +100,10 @@ class Selector {
       if (attempt == 12 || !(low < high)) return false;
       const T share = attempt % 3 == 2 ? T(0.5) : (T(k_ + enough) / 2 - within_low) / (within_high - within_low);
       const T threshold = low + (high - low) * share;
-      Ints<T> counts{};
-      for (int64_t i = 0; i < size; i += kWidth) counts -= load(candidates.rank + i) <= threshold;
-      const int64_t within = lane_sum(counts);
+      int64_t within = 0;
+      for (int64_t i = 0; i < size; i += kWidth) {
+        within += __builtin_popcount(lanes_at_most(load(candidates.rank + i), splat(threshold)));
+      }
       const bool too_few = within < k_;
       low = too_few ? threshold : low, within_low = too_few ? within : within_low;
       high = too_few ? high : threshold, within_high = too_few ? within_high : within;
@@ -109,7 +111,7 @@ class Selector {
     Candidates<T> rest{candidates.rank, candidates.index};
     for (int64_t i = 0; i < size; i += kWidth) {
       const Vec<T> ranks = load(candidates.rank + i);
-      rest.append(ranks, load(candidates.index + i), lane_bits(ranks <= high));
+      rest.append(ranks, load(candidates.index + i), lanes_at_most(ranks, splat(high)));
     }
     candidates.size = rest.size;
     if (high < candidates.bound) candidates.bound = high, candidates.bound_index = INT32_MAX;
@@ -127,7 +129,7 @@ class Selector {
     I* const ranks = ranks_.reserve(size + 2 * kWidestWindow) + kWidestWindow;
     I* const indices = indices_.reserve(size + 2 * kWidestWindow) + kWidestWindow;
     I* const places = places_.reserve(size);
-    if (size <= (search_.by_index ? 2 * kFew : kFew)) {
+    if (size <= 2 * kFew) {
       place_among_all(candidates, ranks, indices, places);
     } else if (const int64_t window = fill_buckets(candidates, ranks, indices); window <= kWidestWindow) {
       place_within_window(size, window, ranks, indices, places);
@@ -151,21 +153,28 @@ class Selector {
       store(ranks + i, Ints<T>(load(candidates.rank + i)));
       store(indices + i, load(candidates.index + i));
     }
+    // Without ties one comparison is enough, and only then do the places add up to 0 + 1 + ... + (size - 1).
+    const I* keys = search_.by_index ? indices : ranks;
+    Ints<T> total{};
     for (int64_t i = 0; i < size; i += 2 * kWidth) {
       const int64_t second = i + kWidth < size ? i + kWidth : i;
-      const Ints<T> rank[2] = {load(ranks + i), load(ranks + second)};
-      const Ints<T> index[2] = {load(indices + i), load(indices + second)};
+      const Ints<T> key[2] = {load(keys + i), load(keys + second)};
       Ints<T> place[2] = {};
-      if (search_.by_index) {
-        for (int64_t j = 0; j < size; ++j) place[0] -= indices[j] < index[0], place[1] -= indices[j] < index[1];
-      } else {
-        for (int64_t j = 0; j < size; ++j) {
-          place[0] -= before(splat(ranks[j]), splat(indices[j]), rank[0], index[0]);
-          place[1] -= before(splat(ranks[j]), splat(indices[j]), rank[1], index[1]);
-        }
+      for (int64_t j = 0; j < size; ++j) {
+        count_less(place[0], splat(keys[j]), key[0]);
+        count_less(place[1], splat(keys[j]), key[1]);
       }
       store(places + i, place[0]);
       store(places + second, place[1]);
+      total += place[0] & (lane_numbers<T>() < I(size - i));
+      total += place[1] & (lane_numbers<T>() < I(size - i - kWidth));
+    }
+    if (lane_sum(total) == size * (size - 1) / 2) return;
+    for (int64_t i = 0; i < size; i += kWidth) {
+      const Ints<T> rank = load(ranks + i), index = load(indices + i);
+      Ints<T> place{};
+      for (int64_t j = 0; j < size; ++j) place -= before(splat(ranks[j]), splat(indices[j]), rank, index);
+      store(places + i, place);
     }
   }
 

@@ -57,8 +57,17 @@ struct CloudSearch {
     std::fill(sq_dist + begin * k, sq_dist + end * k, kInfinity<T>);
   }
 
-  TOOTHOPS_INLINE T distance(const T* query, const T* point) const {
-    if (channels == 3) return squared_length(query[0] - point[0], query[1] - point[1], query[2] - point[2]);
+  // The distances to the points that a search by index has found.
+  TOOTHOPS_INLINE void measure(const T* query, const Int<T>* found, int64_t count, T* distances) const {
+    for (int64_t i = 0; i < count && channels != 3; ++i) distances[i] = feature_distance(query, point(found[i]));
+    const T x = query[0], y = query[1], z = query[2];
+    for (int64_t i = 0; i < count && channels == 3; ++i) {
+      const T* at = points + 3 * int64_t{found[i]};
+      distances[i] = squared_length(x - at[0], y - at[1], z - at[2]);
+    }
+  }
+
+  TOOTHOPS_INLINE T feature_distance(const T* query, const T* point) const {
     constexpr int kWidth = kLanes<T>;
     Vec<T> sums[2] = {};
     int64_t c = 0;

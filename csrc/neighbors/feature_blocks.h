@@ -95,7 +95,11 @@ class FeatureBlocks {
   };
 
   FeatureBlocks(const T* points, std::vector<int32_t> members, const FeatureFrame<T>& frame)
-      : rows(std::move(members)), size(rows.size()), count(divide_up(size, kBlock)), boxes(count) {
+      : rows(std::move(members)),
+        size(rows.size()),
+        count(divide_up(size, kBlock)),
+        boxes(count),
+        most_half_norms(count * kBlock, kInfinity<T>) {
     for (auto [space, dimensions] : {std::pair(&full, frame.channels), std::pair(&projected, int64_t(kDirections))}) {
       space->dimensions = dimensions;
       space->values.reserve(count * dimensions * kBlock);
@@ -122,6 +126,7 @@ class FeatureBlocks {
   const int64_t size, count;
   Buffer<Box> boxes;
   PackedVectors<T> full, projected;
+  Buffer<T> most_half_norms;  // as full.half_norms with the margin added, so that the sum is at least half the distance
 
  private:
   template <class Body>
@@ -192,6 +197,7 @@ class FeatureBlocks {
       const bool overflows = !(sq_norm < std::numeric_limits<T>::max() / 16);
       const T margin = overflows ? NAN : (channels + 16) * (kEpsilon * sq_norm + kTiny);
       full.half_norms[block * kBlock + i] = sq_norm / 2 - 2 * margin;
+      most_half_norms[block * kBlock + i] = sq_norm / 2 + 3 * margin;
       projected.half_norms[block * kBlock + i] = sq_projection / 2 - 12 * margin;
       const T slack = 8 * (channels + 16) * kEpsilon * std::sqrt(sq_norm) + std::sqrt(channels * kTiny);
       for (int d = 0; d < kDirections; ++d) {

@@ -6,6 +6,8 @@
 
 #include "neighbors/candidates.h"
 #include "neighbors/feature_blocks.h"
+#include "neighbors/feature_scan.h"
+#include "neighbors/first_bounds.h"
 #include "neighbors/repeated_rows.h"
 
 namespace toothops {
@@ -26,6 +28,13 @@ struct QueryStates {
     for (int64_t i = begin; i < end; ++i) candidates[i] = {&ranks[i * stride], &indices[i * stride]};
     std::fill(&reach[begin], &reach[end], sq_radius / 2);
     std::fill(&reach[end], &reach[round_up(end, kBlock)], -kInfinity<T>);
+  }
+
+  void narrow(int64_t begin, int64_t count, const T* half_bounds) {
+    for (int64_t i = 0; i < count; ++i) {
+      candidates[begin + i].bound = 2 * half_bounds[i];
+      reach[begin + i] = std::min(reach[begin + i], half_bounds[i]);
+    }
   }
 
   T widest_reach(int64_t begin) const {
@@ -111,7 +120,7 @@ class BlockMatcher {
       uint32_t beyond = 0;  // so that NaN passes
       TOOTHOPS_UNROLL for (int v = 0; v < 2; ++v) {
         const Vec<T> reach = greater(splat(query_reach[r]), load(point_reach + v * kLanes<T>));
-        beyond |= lane_bits(query_norms[r] - sums[r][v] > reach) << v * kLanes<T>;
+        beyond |= lanes_less(reach, query_norms[r] - sums[r][v]) << v * kLanes<T>;
       }
       survivors += __builtin_popcount(passed[r] = beyond ^ uint32_t((uint64_t(1) << kColumns) - 1));
     }
@@ -134,7 +143,7 @@ class BlockMatcher {
     const CloudSearch<T> search = search_;
     for (int i = 0; i < count; ++i) {
       distances_[i] =
-          search.distance(search.query(query_rows[pairs_[i] >> 8]), search.point(point_rows[pairs_[i] & 255]));
+          search.feature_distance(search.query(query_rows[pairs_[i] >> 8]), search.point(point_rows[pairs_[i] & 255]));
     }
     for (int i = 0; i < count; ++i) {
       const int row = pairs_[i] >> 8, column = pairs_[i] & 255;
@@ -159,6 +168,15 @@ template <class T>
 void search_feature_graph(const CloudSearch<T>& search, const FeatureBlocks<T>& blocks, bool projection_filters) {
   QueryStates<T> states(search, blocks.size);
   states.reset(0, blocks.size, search.sq_radius);
+  parallel_workers(search.by_index ? 0 : blocks.count, [&](TaskQueue& tasks) {
+    FirstBounds<T> bounds(blocks, blocks, search.wanted());
+    const int64_t run = std::min(bounds.blocks_wanted(search.wanted()), blocks.count);
+    for (int64_t block; tasks.pop(block);) {
+      const int64_t first = std::min(block / run * run, blocks.count - run);
+      states.narrow(block * kBlock, std::min<int64_t>(kBlock, blocks.size - block * kBlock),
+                    bounds.of(block, [&](int64_t i) { return first + i; }));
+    }
+  });
   Buffer<T> widest(blocks.count, kInfinity<T>);
   std::vector<int32_t> firsts;
   int64_t rounds = 1;
@@ -192,12 +210,14 @@ void search_feature_blocks(const CloudSearch<T>& search, const FeatureBlocks<T>&
   parallel_workers(queries.count, [&](TaskQueue& tasks) {
     QueryStates<T> states(search, kBlock);
     BlockMatcher<T> matcher(search, queries, points, states, projection_filters);
+    FirstBounds<T> bounds(queries, points, search.wanted());
     std::vector<std::pair<T, int32_t>> order(points.count);
     for (int64_t block; tasks.pop(block);) {
       const int64_t members = std::min<int64_t>(kBlock, queries.size - block * kBlock);
       states.reset(0, members, search.sq_radius);
       for (int64_t b = 0; b < points.count; ++b) order[b] = {points.sq_gap(queries.boxes[block], points.boxes[b]), b};
       std::sort(order.begin(), order.end());
+      if (!search.by_index) states.narrow(0, members, bounds.of(block, [&](int64_t i) { return order[i].second; }));
       for (const auto& [sq_gap, b] : order) {
         if (sq_gap / 2 > states.widest_reach(0)) break;
         matcher.match(block, b, 0, false);
@@ -208,29 +228,12 @@ void search_feature_blocks(const CloudSearch<T>& search, const FeatureBlocks<T>&
   });
 }
 
-// With few queries, or a k near the size of the cloud, no filter repays its set-up.
-template <class T>
-void scan_features(const CloudSearch<T>& search) {
-  const int64_t full = 2 * search.wanted() + 32;
-  parallel_ranges(search.query_count, search.point_count * search.channels / 4, [&](int64_t begin, int64_t end) {
-    Selector<T> selector(search);
-    Buffer<T> ranks(full);
-    Buffer<Int<T>> indices(full);
-    for (int64_t query = begin; query < end; ++query) {
-      Candidates<T> found{ranks.data(), indices.data()};
-      for (int64_t i = 0; i < search.point_count; ++i) {
-        found.offer(search, search.distance(search.query(query), search.point(i)), i);
-        if (found.size == full) selector.cut(found);
-      }
-      selector.write_row(query, found);
-    }
-  });
-}
-
 template <class T>
 void search_features(const CloudSearch<T>& search) {
   enum Method { kFilter = 1, kScan };
-  const bool scan_pays = search.query_count <= 16 || search.point_count <= 3 * search.wanted();
+  // The filters' set-up costs about 128 scans, and their selection grows with k. From benchmarks/bench_neighbors.py.
+  const bool scan_pays =
+      search.query_count <= 128 || search.point_count * (search.channels + 16) <= 4000 * (search.wanted() + 4);
   if (setting("cpu_features", scan_pays ? kScan : kFilter) == kScan) return scan_features(search);
 
   RepeatedRows<T> points(search.points, search.point_count, search.channels, search.wanted());

@@ -17,16 +17,21 @@ class PacketSearch {
   PacketSearch(const CloudSearch<float>& search, const SpatialTree<float>& tree)
       : search_(search), tree_(tree), k_(search.wanted()), blocks_((k_ + 3) / 4), best_(blocks_) {}
 
-  // Answers up to kQueries queries, from position `first` of their spatial order.
-  void run(const SpatialTree<float>& queries, int64_t first) {
-    const int count = std::min<int64_t>(kQueries, queries.size - first);
+  // Answers the queries at positions [begin, end) of their spatial order.
+  void run(const SpatialTree<float>& queries, int64_t begin, int64_t end) {
+    for (int64_t at = begin; at < end; at += kQueries) answer(queries, at, std::min<int64_t>(kQueries, end - at));
+  }
+
+ private:
+  void answer(const SpatialTree<float>& queries, int64_t first, int count) {
     for (int axis = 0; axis < 3; ++axis) {
       const float* from = &queries.coordinates[axis][first];
       at_[axis] = lane_numbers<float>() < count ? load(from) : splat(*from);
     }
     for (int lane = 0; lane < count; ++lane) search_.prefetch_row(queries.index[first + lane]);
     const Keys outside = pack(splat(search_.sq_radius), 0);
-    std::fill_n(best_.data(), blocks_, Block{{outside, outside, outside, outside}});
+    const Keys beyond = pack(lesser(first_bound(), splat(search_.sq_radius)), 0);
+    std::fill_n(best_.data(), blocks_, Block{{beyond, beyond, beyond, beyond}});
     read_bounds();
     walk();
     while (waiting_ % 4) pending_[waiting_++] = outside;
@@ -34,7 +39,6 @@ class PacketSearch {
     for (int lane = 0; lane < count; ++lane) write_row(queries.index[first + lane], lane, outside);
   }
 
- private:
   using V = Vec<float>;
   using Words = Vec<uint64_t>;
   using Node = SpatialTree<float>::Node;
@@ -52,6 +56,24 @@ class PacketSearch {
   static TOOTHOPS_INLINE Keys pack(V distance, uint32_t index) {
     const Words bits = Words(Vec<uint32_t>(distance) + kBias);
     return {{Vec<double>(bits << 32 | index), Vec<double>((bits & kHigh) | index)}};
+  }
+
+  // A distance that k points are strictly within: k groups of the points where the last packet began each have one.
+  // With it, the walk queues few of the boxes that it passes on its first way down.
+  V first_bound() const {
+    constexpr int kSampled = 24;
+    if (k_ > 8 || tree_.size < kSampled) return splat(kInfinity<float>);
+    const int64_t first = std::clamp<int64_t>(last_start_ - kSampled / 2, 0, tree_.size - kSampled);
+    V bound{};
+    for (int64_t group = first; group < first + k_; ++group) {
+      V least = splat(kInfinity<float>);
+      for (int64_t i = group; i < first + kSampled; i += k_) {
+        const auto offset = [&](int axis) { return at_[axis] - tree_.coordinates[axis][i]; };
+        least = lesser(least, squared_length(offset(0), offset(1), offset(2)));
+      }
+      bound = greater(bound, least);
+    }
+    return bound * 1.001f + std::numeric_limits<float>::min();
   }
 
   const Keys& slot(int64_t at) const { return best_[at / 4].keys[at % 4]; }
@@ -82,6 +104,7 @@ class PacketSearch {
   void walk() {
     const Node* nodes = tree_.nodes.data();
     queue_.clear();
+    bool started = false;
     for (const Node* node = nodes; node;) {
       Pending nearer = {kUseless, nullptr};
       if (node->children) {
@@ -91,6 +114,7 @@ class PacketSearch {
         nearer = both[second];
         push(both[!second]);
       } else {
+        if (!std::exchange(started, true)) last_start_ = node->begin + (node->end - node->begin) / 2;
         scan(*node);
       }
       if (nearer.priority != kUseless && (queue_.empty() || nearer.priority >> 32 <= queue_.front().priority >> 32)) {
@@ -127,7 +151,7 @@ class PacketSearch {
     for (int32_t i = leaf.begin, end = leaf.end; i < end; ++i) {
       const V distance = squared_length(x - xs[i], y - ys[i], z - zs[i]);
       pending_[waiting] = pack(distance, indices[i]);
-      waiting += lane_bits(distance <= bound) != 0;
+      waiting += lanes_at_most(distance, bound) != 0;
     }
     waiting_ = waiting;
     if (waiting >= 4) merge_pending();
@@ -189,6 +213,7 @@ class PacketSearch {
   Ints<float> bound_index_;
   Keys pending_[kLeafSize + 8] = {};
   int waiting_ = 0;
+  int64_t last_start_ = 0;
 };
 
 }  // namespace TOOTHOPS_ISA

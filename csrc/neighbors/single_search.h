@@ -1,9 +1,10 @@
 // 3-D search for one query at a time, with vectors across the points of a leaf. It serves large k, balls and float64.
-// Bound by branch misses in the walk when few points qualify, and by the final sort when many do.
+// Bound by branch misses when few points qualify, and by the final sort when many do.
 #pragma once
 
 #include "common/spatial_tree.h"
 #include "neighbors/candidates.h"
+#include "neighbors/nearby_leaves.h"
 
 namespace toothops {
 inline namespace TOOTHOPS_ISA {
@@ -22,16 +23,28 @@ class SingleSearch {
         selector_(search),
         ranks_(full() + kStep),
         indices_(full() + kStep),
-        stack_(tree.depth + 1) {}
+        stack_(tree.depth + 1),
+        nearby_(tree, search.sq_radius) {}
 
-  void run(int64_t query) {
+  // Answers the queries at positions [begin, end) of their spatial order.
+  void run(const SpatialTree<T>& queries, int64_t begin, int64_t end) {
+    const bool balls = search_.sq_radius < kInfinity<T> && tree_.nodes.size() > 1;
+    for (int64_t first = begin, last; first < end; first = last) {
+      last = std::min(first + nearby_.kQueries, end);
+      listed_ = balls && nearby_.collect(queries, first, last);
+      for (int64_t at = first; at < last; ++at) answer(queries.index[at]);
+    }
+  }
+
+ private:
+  void answer(int64_t query) {
     std::copy_n(search_.query(query), 3, at_);
     search_.prefetch_row(query);
     Candidates<T> found{ranks_.data(), indices_.data()};
     if (!search_.by_index) {
-      walk<false>(found);
+      search_tree<false>(found);
     } else if (!scan_in_order(found)) {
-      walk<true>(found);
+      search_tree<true>(found);
     }
     if (search_.by_index && found.size >= k_)
       expected_scan_ = std::min<double>(found.bound, tree_.size) * k_ / found.size;
@@ -39,9 +52,9 @@ class SingleSearch {
     selector_.write_row(query, found);
   }
 
- private:
   using Node = typename SpatialTree<T>::Node;
   static constexpr int kStep = 128;  // points scanned between looks at the count
+  static_assert(kLeafSize <= kStep);
 
   struct Pending {
     const Node* node;
@@ -63,6 +76,18 @@ class SingleSearch {
     if (found.size < k_ && begin < tree_.size) return found.size = 0, false;
     if (found.size >= k_) found.size = k_, found.bound = found.rank[k_ - 1];
     return true;
+  }
+
+  // Only a walk can prune by rank, which pays when the ball holds far more than k points.
+  template <bool kByIndex>
+  void search_tree(Candidates<T>& found) {
+    uint64_t reached = listed_ ? nearby_.reached(at_) : 0;
+    if (!listed_ || __builtin_popcountll(reached) > 12 + k_ / 4) return walk<kByIndex>(found);
+    for (; reached; reached &= reached - 1) {
+      const Node& leaf = nearby_.leaf(__builtin_ctzll(reached));
+      scan<kByIndex>(tree_, leaf.begin, leaf.end, found);
+      if (found.size >= full()) selector_.cut(found);
+    }
   }
 
   template <bool kByIndex>
@@ -114,7 +139,8 @@ class SingleSearch {
       const Vec<T> distance = squared_length(load(xs + i) - x, load(ys + i) - y, load(zs + i) - z);
       const Ints<T> index = load_ints<T>(indices + i);
       const Vec<T> rank = kByIndex ? __builtin_convertvector(index, Vec<T>) : distance;
-      local.append(rank, index, lane_bits((distance < sq_radius) & (rank <= local.bound)) & first_lanes<T>(end - i));
+      const unsigned wanted = lanes_less(distance, sq_radius) & lanes_at_most(rank, splat(local.bound));
+      local.append(rank, index, wanted & first_lanes<T>(end - i));
     }
     found.size = local.size;
   }
@@ -126,6 +152,8 @@ class SingleSearch {
   Buffer<T> ranks_;
   Buffer<Int<T>> indices_;
   Buffer<Pending> stack_;
+  NearbyLeaves<T> nearby_;
+  bool listed_ = false;
   T at_[4] = {};
   double expected_scan_ = 0;
 };

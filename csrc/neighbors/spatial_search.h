@@ -18,21 +18,17 @@ class SpatialSearch {
     const int64_t step = std::clamp<int64_t>(4096 / search.wanted() / 16 * 16, method == kPackets ? 16 : 2, 256);
     const int64_t tasks_a_slice = divide_up(slice_size_, step);
     parallel_workers(slice_count_ * tasks_a_slice, [&](TaskQueue& tasks) {
-      const auto answer = [&](int64_t stride, const auto& run) {
+      const auto answer = [&](auto&& searcher) {
         for (int64_t task; tasks.pop(task);) {
           const SpatialTree<T>& queries = search.is_graph ? points_ : slices_[task / tasks_a_slice];
           const int64_t begin = task % tasks_a_slice * step, end = std::min(begin + step, queries.size);
-          for (int64_t at = begin; at < end; at += stride) run(queries, at);
+          searcher.run(queries, begin, end);
         }
       };
       if constexpr (std::is_same_v<T, float>) {
-        if (method == kPackets) {
-          PacketSearch packets(search, points_);
-          return answer(packets.kQueries, [&](const auto& queries, int64_t at) { packets.run(queries, at); });
-        }
+        if (method == kPackets) return answer(PacketSearch(search, points_));
       }
-      SingleSearch<T> single(search, points_, method == kScan ? points_ : in_order_);
-      answer(1, [&](const auto& queries, int64_t at) { single.run(queries.index[at]); });
+      answer(SingleSearch<T>(search, points_, method == kScan ? points_ : in_order_));
     });
   }
 
@@ -51,13 +47,21 @@ class SpatialSearch {
     return method == kPackets && packets_can ? kPackets : method == kScan ? kScan : kSingles;
   }
 
-  // Queries are put in spatial order too, in slices that stay in cache and can be sorted side by side.
+  // Queries are put in spatial order too, in slices that stay in cache and can be sorted side by side. The more
+  // queries a slice has for each point, the fewer leaves a packet spans.
+  static int64_t slice_size(int64_t queries, int64_t points) {
+    const int64_t least = std::max<int64_t>(points, 1 << 15),
+                  most = std::max(least, std::min<int64_t>(8 * points, 1 << 17));
+    const int64_t side_by_side = std::min<int64_t>(thread_count(), divide_up(queries, least));
+    return divide_up(queries, std::max(divide_up(queries, most), side_by_side));
+  }
+
   void build_trees(const CloudSearch<T>& search, Method method) {
     constexpr int64_t kUnsorted = SpatialTree<T>::kUnsorted;
     const int64_t leaf_size = method == kPackets ? PacketSearch::kLeafSize
                               : method == kScan  ? kUnsorted
                                                  : SingleSearch<T>::kLeafSize;
-    slice_size_ = std::min(search.query_count, std::max<int64_t>(search.point_count, 32768));
+    slice_size_ = slice_size(search.query_count, search.point_count);
     slice_count_ = divide_up(search.query_count, slice_size_);
     if (!search.is_graph && slices_.size() < size_t(slice_count_)) slices_.resize(slice_count_);
     const auto build = [&](int64_t task) {

@@ -43,7 +43,7 @@ class Suppressor {
     for (int64_t first = node.begin; first < node.end; first += kLanes<T>) {
       const auto offset = [&](int axis) { return load(&tree_.coordinates[axis][first]) - at[axis]; };
       const Vec<T> distances = squared_length(offset(0), offset(1), offset(2));
-      unsigned lanes = lane_bits(distances < sq_radius_) & first_lanes<T>(node.end - first);
+      unsigned lanes = lanes_less(distances, splat(sq_radius_)) & first_lanes<T>(node.end - first);
       for (; lanes; lanes &= lanes - 1) {
         const int64_t index = tree_.index[first + __builtin_ctz(lanes)];
         T distance = distances[__builtin_ctz(lanes)];
