@@ -1,6 +1,5 @@
 """Chooses the benchmarks, times them, and writes the results file that report.py reads."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -10,12 +9,13 @@ from typing import Any
 import pytest
 import torch
 
-from benchmarks import inputs, machine
+from benchmarks import inputs, machine, results_file
 from benchmarks.cases import OURS, Case, Contender
 from toothops.profiling.cost import Cost
 from toothops.profiling.timing import Limits, synchronized
 
 ROWS = pytest.StashKey[list[dict[str, Any]]]()
+EARLIER = pytest.StashKey[dict[str, Any]]()
 Measure = Callable[[Callable[[], Any], Callable[[Any], None], Cost | None], None]
 
 
@@ -24,11 +24,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--tiers", default="paper,sweep", help="any of tiny, paper and sweep")
     parser.addoption("--seconds", type=float, default=0.5, help="time to spend repeating each quick call")
     parser.addoption("--results", type=Path, help="the JSON file to write")
+    parser.addoption("--merge", action="store_true", help="keep the cases of --results that are not run again")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[ROWS] = []
     machine.keep_freed_memory()
+    if config.getoption("merge"):
+        if not config.getoption("results"):
+            raise pytest.UsageError("--merge needs --results")
+        try:
+            config.stash[EARLIER] = results_file.read_for_merging(config.getoption("results"), _describe(config))
+        except (OSError, ValueError) as error:
+            raise pytest.UsageError(f"--merge: {error}") from error
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[Any]) -> None:
@@ -79,13 +87,16 @@ def _short(value: float) -> float:
     return float(f"{value:.4g}")
 
 
+def _describe(config: pytest.Config) -> dict[str, Any]:
+    return machine.describe(torch.device(config.getoption("device"))) | {"surface": inputs.surface_source()}
+
+
 def pytest_sessionfinish(session: pytest.Session) -> None:
     config = session.config
-    if config.getoption("results") and config.stash[ROWS]:
-        device = torch.device(config.getoption("device"))
-        header = machine.describe(device) | {
-            "surface": inputs.surface_source(),
-            "limits": asdict(Limits.measure(device)),
-        }
-        rows = ",\n".join(json.dumps(row) for row in config.stash[ROWS])
-        config.getoption("results").write_text(f'{{"machine": {json.dumps(header)},\n"rows": [\n{rows}\n]}}\n')
+    path, rows = config.getoption("results"), config.stash[ROWS]
+    if path and rows and config.getoption("merge"):
+        earlier = config.stash[EARLIER]
+        results_file.write(path, earlier["machine"], results_file.merged(earlier["rows"], rows))
+    elif path and rows:
+        limits = Limits.measure(torch.device(config.getoption("device")))
+        results_file.write(path, _describe(config) | {"limits": asdict(limits)}, rows)

@@ -3,13 +3,13 @@
 import json
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from benchmarks.cases import OURS
+from benchmarks.results_file import by_case
 from toothops.profiling.cost import Cost
 from toothops.profiling.timing import Limits
 
@@ -49,11 +49,8 @@ class Race:
 
 
 def races_by_work(rows: Iterable[dict[str, Any]]) -> dict[str, list[Race]]:
-    cases = defaultdict(list)
-    for row in rows:
-        cases[row["work"], row["case"]].append(row)
     races: dict[str, list[Race]] = {work: [] for work in TARGETS}
-    for (work, case), entrants in cases.items():
+    for (work, case), entrants in by_case(rows).items():
         peers = sorted((row for row in entrants if not row["contender"].startswith(OURS)), key=lambda row: row["ms"])
         for row in entrants:
             if peers and row["contender"].startswith(OURS):
@@ -84,14 +81,14 @@ def summary(races: dict[str, list[Race]]) -> str:
 
 def details(races: Sequence[Race], limits: Limits) -> str:
     def row(race: Race) -> list[str]:
-        ours, best = race.ours, race.peers[0]
+        ours, weighed = race.ours, race.peers if race.ours["work"] == "Adaptation step" else race.peers[:1]
         floor = 1e3 * limits.floor_seconds(Cost(ours["flops"], ours["bytes"])) if "flops" in ours else None
         return [
             f"**{ours['case']}**" if ours["tier"] == "paper" else ours["case"],
             figure(ours["ms"]),
             ", ".join(f"{peer['contender']} {figure(peer['ms'])}{'' if peer['right'] else '†'}" for peer in race.peers),
-            f"{race.gain:.1f}x" + (f" (**under {race.target}x**)" if race.gain < race.target else ""),
-            f"{ours['peak_mb']:,.0f} / {best['peak_mb']:,.0f}",
+            f"{race.gain:.1f}x" if race.gain >= race.target else f"{race.gain:.2f}x (**under {race.target}x**)",
+            " / ".join(f"{row['peak_mb']:,.0f}" for row in [ours, *weighed]),
             f"{figure(ours['ms'] / floor)}x" if floor else "",
         ]
 

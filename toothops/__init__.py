@@ -1,6 +1,6 @@
 """Exact point-cloud ops for PyTorch, on hand-written CUDA and SIMD CPU kernels. Tensors are `(B, N, C)`."""
 
-from toothops import nn, reference, tuning
+from toothops import nn, packed, reference, tuning
 from toothops.info import __version__, build_info
 from toothops.ops.assign import assign
 from toothops.ops.fps import farthest_point_sample
@@ -28,6 +28,7 @@ __all__ = [
     "knn_graph",
     "mats_loss",
     "nn",
+    "packed",
     "reference",
     "suppress",
     "to_edge_index",
