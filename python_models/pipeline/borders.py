@@ -16,8 +16,8 @@ from toothops.mesh.sample import Surface
 _BAND_MM = 2.0
 _BLUR_MM = 0.15
 _FLAT_PRICE = 1.5  # of 1 mm of border on a plane, in mm² times nats
-_CREASE_RADIANS = 0.7  # The price falls by a factor of e on a crease of this angle,
-_GROOVE_MM = 0.3  # and in a groove of this radius,
+_CREASE_RADIANS = 1.0  # The price falls by a factor of e on a crease of this angle,
+_GROOVE_MM = 0.5  # and in a groove of this radius,
 _LOWEST_PRICE = 0.005  # but not to nothing: borders would wander.
 _LEAST_PROBABILITY = 1e-3
 _COST_UNIT = 1e-6

@@ -30,7 +30,7 @@ def unsure_border(mesh, at=0.4, left=0, right=1):
 def blurred_jaw():
     scan = jaw()
     truth = np.searchsorted(np.unique(scan.face_labels), scan.face_labels)
-    logits = 2 * np.eye(17)[truth] + np.random.default_rng(0).normal(0, 0.5, (len(truth), 17))
+    logits = 6 * np.eye(17)[truth] + np.random.default_rng(0).normal(0, 1.5, (len(truth), 17))
     return scan.mesh, truth, torch.from_numpy(logits).softmax(1).numpy()
 
 
