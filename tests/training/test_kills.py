@@ -1,6 +1,7 @@
 """SIGKILL at seeded moments: a run resumes to the same weights, and the folder always holds a whole model."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -45,6 +46,13 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
+def verdicts(folder):
+    """An adaptation that keeps the source's weights shows what it learned only in its report's scores."""
+    return [
+        re.findall("<strong>.*?</strong>", page.read_text()) for page in folder.parent.glob(f"{folder.name}-*.html")
+    ]
+
+
 def save_changed(folder, change):
     model = load_model(folder, "cpu")
     for network in filter(None, (model.network, model.darch)):
@@ -73,7 +81,9 @@ SEMANTIC, MATS, DISTILL = "train semantic --points 256 --epochs 3", "adapt --met
     [
         (SEMANTIC, 2, 2),
         (MATS, 1, 1),
-        *(pytest.param(run, 2, 5, marks=pytest.mark.slow) for run in (SEMANTIC, MATS, DISTILL)),
+        pytest.param(SEMANTIC, 2, 12, marks=pytest.mark.slow),
+        pytest.param("train darch --points 2048 --epochs 1", 2, 5, marks=pytest.mark.slow),
+        pytest.param(DISTILL, 2, 4, marks=pytest.mark.slow),
     ],
 )
 def test_a_killed_run_resumes_to_the_same_model(tmp_path, run, scans, kills):
@@ -89,3 +99,4 @@ def test_a_killed_run_resumes_to_the_same_model(tmp_path, run, scans, kills):
             assert load_model(parts, "cpu").digest() in either
         else:  # A resumed run has fewer moments left, and may get to its end. The next one then starts afresh.
             assert contents(parts) == contents(whole)
+            assert verdicts(parts) == verdicts(whole)

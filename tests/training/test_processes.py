@@ -7,12 +7,16 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch import nn
 from torch.testing import assert_close
 
 import toothops
+from python_models.darch import DArch, DArchConfig
 from python_models.points import pointwise
-from python_models.training.checkpoint import Checkpoint, claim_folder
+from python_models.training.checkpoint import CHECKPOINT_FILE, Checkpoint, claim_folder
+from python_models.training.darch_examples import place
+from python_models.training.darch_stages import STAGES
 from python_models.training.loop import fit
 from python_models.training.losses import segmentation_losses
 from python_models.training.processes import rank, spread
@@ -85,27 +89,39 @@ def test_uneven_batches_idle_processes_and_a_resume_change_nothing(tmp_path):
     on_ranks(3, small_job, tmp_path, task.module.state_dict(), history)
 
 
-def weights_of(folder):
-    model = load_model(folder, "cpu")
-    return nn.ModuleDict({"semantic": model.network, "darch": model.darch}).state_dict()
+def darch_job(folder, scans):
+    """In float64, since DArch's discrete choices amplify float32's rounding."""
+    darch = DArch(DArchConfig("compact", 2048)).double()
+    for kind in STAGES:
+        stage = kind(darch, scans, Schedule(1, 1e-3, 0.01))
+        stage.batch = lambda *arguments, batch=stage.batch: [
+            tensor.double() if tensor.is_floating_point() else tensor for tensor in batch(*arguments)
+        ]
+        fit(stage, stage.schedule, Checkpoint(folder, {}, False), Reporter())
+
+
+@pytest.mark.slow
+def test_every_stage_of_darch_matches_one_process(tmp_path):
+    scans = [place(path, "mm", 1.0, 0) for path in write_jaws(tmp_path, 3)]
+    for count in (1, 2):
+        on_ranks(count, darch_job, tmp_path / str(count), scans)
+    assert_close(*(load_file(tmp_path / name / CHECKPOINT_FILE) for name in "21"), rtol=1e-6, atol=1e-6)
 
 
 def assert_same_model(shared, alone):
     """Adam turns the rounding of a gradient near zero into a whole step, so a few weights may differ."""
-    ours, expected = weights_of(shared), weights_of(alone)
+    ours, expected = (load_model(folder, "cpu").network.state_dict() for folder in (shared, alone))
     ours, expected = (torch.cat([each[name].flatten() for name in expected]) for each in (ours, expected))
     apart = 1 - ours.isclose(expected, rtol=1e-3, atol=1e-5).float().mean()
-    print("APART", apart, (ours - expected).abs().max())
-    assert apart < 0.02
+    assert apart < 0.01
     assert load_model(shared, "cpu").provenance[-1]["batch_size"] == 2
 
 
 RUNS = {
     "semantic": "train semantic --points 512 --epochs 2 --learning-rate 2e-4",
     "mats": "adapt --method mats --epochs 1 --learning-rate 2e-4",
-    "distill": "adapt --epochs 2 --learning-rate 2e-4",
+    "supervised": "adapt --method supervised --epochs 1 --learning-rate 2e-4",
     "tent": "adapt --method tent --epochs 1 --learning-rate 2e-4",
-    "darch": "train darch --points 2048 --epochs 1 --learning-rate 2e-4",
 }
 
 
@@ -119,7 +135,7 @@ def compare_with_one_process(folder, run, launch):
 
 
 @pytest.mark.parametrize(
-    "run", ["semantic", "mats", *(pytest.param(run, marks=pytest.mark.slow) for run in ("distill", "tent", "darch"))]
+    "run", ["semantic", "mats", *(pytest.param(run, marks=pytest.mark.slow) for run in ("supervised", "tent"))]
 )
 def test_two_processes_match_one_with_the_doubled_batch(tmp_path, run):
     compare_with_one_process(tmp_path, run, lambda *arguments: on_ranks(2, command, *arguments))
@@ -133,8 +149,7 @@ def test_under_torchrun_itself(tmp_path, run):
         line = ["torchrun", *options.split(), *map(str, arguments), "--device", "cpu"]
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         done = subprocess.run(line, env=os.environ | loopback() | {"PATH": path}, capture_output=True, text=True)
-        print(done.stdout, done.stderr)
-        assert done.returncode == 0
+        assert done.returncode == 0, done.stderr
         assert done.stdout.count("Epoch 1/") == 1
 
     compare_with_one_process(tmp_path, run, launch)
