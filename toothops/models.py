@@ -2,6 +2,7 @@
 
 from python_models.darch import DArch, DArchConfig, Detector, Segmentor
 from python_models.mats import MatsAdapter, MatsConfig, SourceStatistics, measure_source
+from python_models.pipeline.clicks import View, annotation_views, centroid_from_clicks
 from python_models.pipeline.model import Model, ModelError, load_model, save_model
 from python_models.pipeline.prompt import ToothPicker
 from python_models.pipeline.report import Reporter
@@ -35,7 +36,10 @@ __all__ = [
     "SourceStatistics",
     "Tooth",
     "ToothPicker",
+    "View",
     "adapt",
+    "annotation_views",
+    "centroid_from_clicks",
     "load_model",
     "measure_source",
     "save_model",

@@ -83,7 +83,7 @@ class DArchConfig:
     depth: float = 16.0
     sampling: Sampling = "aps"
     arch: ArchKind = "refined"
-    proposals: int = 32
+    proposals: int = 64
 
     def __post_init__(self) -> None:
         for name, choices in (

@@ -13,6 +13,7 @@ from python_models.points import POSITION
 
 SMALLEST_TOOTH_MM2 = 10.0
 
+_MATCHING_IOU = 0.6
 _DUPLICATE_IOU = 0.3
 _CONTAINED_SHARE = 0.7
 _PROMPT_SEEDS = 4
@@ -39,10 +40,13 @@ class Survey:
         centroids = proposals.centroids[0, proposals.kept()[0]].cpu()
         return Survey(darch, cloud, region.area / len(cloud.faces), features, votes, centroids)
 
-    def instances(self, hints: Tensor | None = None) -> Tensor:
-        """A mask for each tooth: around the detected centroids, and around any `hints` (H, 3)."""
-        first = self._masks(self.centroids if hints is None else torch.cat([self.centroids, hints]), mirror=False)
-        return self._distinct(self._recentred(self._distinct(first)))
+    def instances(self, expected: Tensor | None = None) -> Tensor:
+        """A mask for each tooth: around the detected centroids, and around the `expected` masks that none matches."""
+        first = self._distinct(self._masks(self.centroids, mirror=False))
+        if expected is not None:
+            missed = expected[(_overlaps(expected, first)[0] < _MATCHING_IOU).all(1)]
+            first = self._distinct(torch.cat([first, self._masks(self.centers(missed), mirror=False)]))
+        return self._distinct(self._recentred(first))
 
     def tooth_at(self, point: Tensor) -> Tensor:
         """The mask (N,) of the tooth that `point` (3,) lies on or in."""
@@ -80,13 +84,18 @@ class Survey:
 
     def _distinct(self, masks: Tensor) -> Tensor:
         """Without tiny masks, and without those that repeat a more certain one."""
-        inside = (masks > 0.5).float()
-        sizes, shared = inside.sum(1), inside @ inside.T
+        (iou, contained), sizes = _overlaps(masks, masks), (masks > 0.5).sum(1)
         certainty = masks.square().sum(1) / masks.sum(1).clamp_min(1)
-        repeats = shared > _DUPLICATE_IOU * (sizes + sizes[:, None] - shared)
-        repeats |= shared > _CONTAINED_SHARE * torch.minimum(sizes, sizes[:, None])
+        repeats = (iou > _DUPLICATE_IOU) | (contained > _CONTAINED_SHARE)
         kept: list[int] = []
         for mask in certainty.argsort(descending=True, stable=True).tolist():
             if sizes[mask] * self.point_area >= SMALLEST_TOOTH_MM2 and not repeats[mask, kept].any():
                 kept.append(mask)
         return masks[kept]
+
+
+def _overlaps(rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+    """For each pair of masks, their IoU and the share of the smaller that lies in the larger."""
+    rows, columns = (rows > 0.5).float(), (columns > 0.5).float()
+    shared, first, second = rows @ columns.T, rows.sum(1, keepdim=True), columns.sum(1)
+    return shared / (first + second - shared).clamp_min(1), shared / torch.minimum(first, second).clamp_min(1)

@@ -18,9 +18,9 @@ from toothops.mesh import Mesh
 from toothops.mesh.sample import Surface
 
 _PASSES = 2
-_MISSED_MM = 3.0
 _LEAST_TOOTHNESS = 0.25
-_SEMANTIC_WEIGHT = 0.5
+_WHOLE_TOOTH_MM2 = 60.0
+_SEMANTIC_WEIGHT = 0.25
 _NUMBER_DOUBT = 0.1
 
 
@@ -90,8 +90,7 @@ def _instances(survey: Survey, semantic: Tensor, recipe: Recipe) -> Tensor:
     if not recipe.joined:
         return survey.instances()
     seen = semantic.T[1:][(semantic[:, 1:] > 0.5).sum(0) * survey.point_area >= SMALLEST_TOOTH_MM2]
-    centers = survey.centers(seen)
-    masks = survey.instances(centers[(torch.cdist(centers, survey.centroids) > _MISSED_MM).all(1)])
+    masks = survey.instances(seen)
     return masks[masks @ (1 - semantic[:, 0]) > _LEAST_TOOTHNESS * masks.sum(1)]
 
 
@@ -99,13 +98,15 @@ def _classes(survey: Survey, masks: Tensor, semantic: Tensor, jaw: fdi.Jaw, reci
     """Each mask's column of `semantic`; 0 for one that finds no place."""
     columns = np.searchsorted(jaw_labels(jaw), fdi.arch_order(jaw))
     votes = (masks @ semantic[:, columns]).double().numpy() + 1e-9
-    votes /= votes.sum(1, keepdims=True)
-    places = number_teeth(votes, survey.centers(masks).numpy(), jaw) if recipe.path else votes.argmax(1)
+    agreed = votes.sum(1)
+    sureness = (agreed / masks.sum(1).numpy() * np.minimum(agreed * survey.point_area / _WHOLE_TOOTH_MM2, 1)) ** 2
+    votes /= agreed[:, None]
+    places = number_teeth(votes, survey.centers(masks).numpy(), sureness, jaw) if recipe.path else votes.argmax(1)
     return torch.from_numpy(np.where(places < 0, 0, columns[places]))
 
 
 def _joined(masks: Tensor, semantic: Tensor, classes: Tensor) -> Tensor:
-    """(N, 1 + T): both networks' mean. Where the semantic one has another number, its belief in a tooth counts."""
+    """(N, 1 + T): a weighted mean. Where the semantic one has another number, its belief in a tooth counts."""
     claims = masks * (semantic[:, classes] + _NUMBER_DOUBT)
     shares = claims / (claims.sum(1, keepdim=True) + 1e-4)
     own = masks / masks.sum(1, keepdim=True).clamp_min(1)

@@ -1,6 +1,7 @@
 """Settling a scan's units, pose and jaw: geometry proposes, and the network's confidence chooses."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from toothops.mesh import Mesh
 SURE = 0.85
 
 _TURNS = range(30, 360, 30)
+_CLEAR_CROWNS = 0.5
+_WHOLE_ARCH_LEAD = 0.05
 
 
 class NotAJawError(ValueError):
@@ -41,18 +44,22 @@ def locate(mesh: Mesh, model: Model, units: str | None = None) -> Placement:
     advice = f"If it is a scan whose coordinates are not in {units or 'mm'}, name its units with --units."
     if unit is None:
         raise NotAJawError(f"No teeth were found: this is not the size of a jaw. {advice}")
-    sides = []
-    for flipped in (False, True):  # Tall gums or cheeks can put the bulk of a scan above its crowns.
-        if pose := estimate_pose(mesh, MILLIMETRES[unit], flipped=flipped):
-            sides.append(side := _judge(mesh, model, pose, unit))
-            if side.whole_arch and side.confidence >= SURE:
-                return side
-    if not sides:
+    candidates = []
+    # Tall gums or cheeks can put the bulk of a scan above its crowns, and few teeth can mislead the search for them.
+    for by_normals, flipped in product((False, True), repeat=2):
+        if pose := estimate_pose(mesh, MILLIMETRES[unit], flipped=flipped, by_normals=by_normals):
+            candidate = _judge(mesh, model, pose, unit)
+            if (candidate.whole_arch or pose.horseshoe) and candidate.confidence >= SURE:
+                return candidate
+            if pose.bent_share >= _CLEAR_CROWNS or candidate.confidence >= SURE:
+                candidates.append(candidate)
+    if not candidates:
         raise NotAJawError(f"No teeth were found: nothing here is shaped like crowns. {advice}")
     if unit != (units or "mm"):
         raise NotAJawError(f"No teeth were found: this is not the size of a jaw. {advice}")
-    best = next((side for side in sides if side.whole_arch), sides[0])
-    # Part of an arch says little about where the front is.
+    best = max(candidates, key=lambda placement: placement.confidence + _WHOLE_ARCH_LEAD * placement.whole_arch)
+    if best.pose.horseshoe:
+        return best
     turned = (_judge(mesh, model, best.pose.turned(degrees), unit) for degrees in _TURNS)
     return max([best, *turned], key=lambda placement: placement.confidence)
 
@@ -64,7 +71,8 @@ def is_whole_arch(teeth: np.ndarray) -> bool:
 
 def _judge(mesh: Mesh, model: Model, pose: Pose, units: str) -> Placement:
     region = Region(pose.apply(mesh), model.config)
-    probabilities = cloud_logits(model.network, region.sample(np.random.default_rng(0)).features, None).softmax(1)
+    features = region.sample(np.random.default_rng(0)).features
+    probabilities = cloud_logits(model.network, features, None).softmax(1)
     by_jaw = probabilities[:, 1:].unflatten(1, (len(fdi.JAWS), TEETH_PER_JAW))
     jaw_shares = by_jaw.sum((0, 2)) / by_jaw.sum().clamp_min(1e-12)
     top, classes = torch.cat([probabilities[:, :1], by_jaw.sum(1)], 1).max(1)

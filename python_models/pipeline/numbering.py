@@ -12,19 +12,28 @@ from toothops.synthetic.anatomy import TEETH
 _PLACES = 16
 _BEAM = 256
 _LEAST_PROBABILITY = 1e-3
-_TOOTH_REWARD = 14.0  # A tooth is left without a number only if no place remains for it.
+# For numbering a doubtful and a sure tooth. The first is rather left out than given a number that does not fit.
+_REWARDS = (3.0, 14.0)
 _SLACK_MM, _SPREAD_MM = 1.5, 1.2
-_MOST_SPACING_COST = 4.0
+_MOST_SPACING_COST = 7.0
 _CLOSED_GAP_COST = 1.0
 
 
-def number_teeth(probabilities: np.ndarray, centroids: np.ndarray, jaw: fdi.Jaw) -> np.ndarray:
-    """Each tooth's place in `fdi.arch_order(jaw)`, or -1, given its `probabilities` (T, 16) in that order."""
+def tooth_widths(jaw: fdi.Jaw) -> np.ndarray:
+    """Typical widths in millimetres, in arch order."""
+    return np.array([TEETH[jaw][number % 10 - 1].width for number in fdi.arch_order(jaw)])
+
+
+def number_teeth(probabilities: np.ndarray, centroids: np.ndarray, sureness: np.ndarray, jaw: fdi.Jaw) -> np.ndarray:
+    """Each tooth's place in `fdi.arch_order(jaw)`, or -1.
+
+    `probabilities` (T, 16) are in that order. `sureness` (T,), from 0 to 1, is of its being a whole tooth at all.
+    """
     count = len(centroids)
-    rewards = _TOOTH_REWARD + np.log(probabilities + _LEAST_PROBABILITY)
+    rewards = np.interp(sureness, (0, 1), _REWARDS)[:, None] + np.log(probabilities + _LEAST_PROBABILITY)
     still_to_gain = np.maximum.accumulate(np.pad(rewards, ((0, 0), (0, 1)))[:, ::-1], axis=1)[:, ::-1]
     distances = np.linalg.norm(centroids[:, None] - centroids, axis=2)
-    widths = np.array([TEETH[jaw][number % 10 - 1].width for number in fdi.arch_order(jaw)])
+    widths = tooth_widths(jaw)
 
     places, scores = np.full((1, count), -1), np.zeros(1)
     for place in range(_PLACES if count else 0):

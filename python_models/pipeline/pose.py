@@ -21,24 +21,32 @@ _MAX_POINTS = 60_000
 _SLAB_MM = 4
 _SEARCH_RADIUS_MM = 100
 _MIN_CROWN_POINTS = 40
-_MIN_BENT_SHARE = 0.5  # of the top 5 mm: about 0.8 on a jaw, 0.3 on a teapot of its size
+_MIN_BENT_SHARE = 0.25
+_ARM_MM, _ARM_SHARE = (12, 8), 0.03  # An arm of the arch lies this far aside of and behind the middle of the crowns.
 
 
 @dataclass(frozen=True)
 class Pose:
-    """canonical = (vertices * scale - origin) @ rotation.T; `inward` if the scan's faces are wound inside out."""
+    """canonical = (vertices * scale - origin) @ rotation.T; `inward` if the scan's faces are wound inside out.
+
+    `bent_share` of the top 5 mm looks like crowns: about 0.8 on a jaw, 0.5 with half its teeth, 0.35 on a teapot.
+    `horseshoe`: the crowns run back on both sides, which leaves no doubt about the front.
+    """
 
     rotation: np.ndarray
     origin: np.ndarray
     scale: float = 1.0
     inward: bool = False
+    bent_share: float = 1.0
+    horseshoe: bool = False
 
     def apply(self, mesh: Mesh) -> Mesh:
         faces = mesh.faces[:, ::-1] if self.inward else mesh.faces
         return Mesh(self.move(mesh.vertices), faces)
 
     def move(self, points: np.ndarray) -> np.ndarray:
-        return (points * self.scale - self.origin) @ self.rotation.T
+        # Through torch, since NumPy's matrix product leaves threads spinning on the cores that the networks need.
+        return (torch.from_numpy(points * self.scale - self.origin) @ torch.from_numpy(self.rotation.T.copy())).numpy()
 
     def undo(self, points: np.ndarray) -> np.ndarray:
         return (points @ self.rotation + self.origin) / self.scale
@@ -48,17 +56,21 @@ class Pose:
         return replace(self, rotation=Rotation.from_euler("z", degrees, degrees=True).as_matrix() @ self.rotation)
 
 
-def estimate_pose(mesh: Mesh, scale: float = 1.0, *, flipped: bool = False) -> Pose | None:
+def estimate_pose(mesh: Mesh, scale: float = 1.0, *, flipped: bool = False, by_normals: bool = False) -> Pose | None:
     """The pose of a scan whose unit is `scale` millimetres, or None if nothing on it is shaped like crowns.
 
-    `flipped` takes the less likely side of the arch as the occlusal one.
+    `flipped` takes the less likely side of the arch as the occlusal one. `by_normals` looks for the crowns only near
+    the direction that the whole surface faces, which helps where few are left.
     """
     center = np.median(mesh.face_centres(), axis=0) * scale
     points, normals, relief = _relief(Mesh(mesh.vertices * scale - center, mesh.faces))
     bent = relief > 0
     if bent.sum() < _MIN_CROWN_POINTS:
         return None
-    up, level = _crown_slab(points[bent], normals[bent], relief[bent])
+    directions = _sphere(600)
+    if by_normals:
+        directions = directions[np.argsort(-directions @ normals.mean(0))[:20]]
+    up, level = _crown_slab(points[bent], normals[bent], relief[bent], directions)
     crown = bent & (np.abs(points @ up - level) < _SLAB_MM) & (normals @ up > 0)
     if crown.sum() < _MIN_CROWN_POINTS:
         return None
@@ -69,9 +81,13 @@ def estimate_pose(mesh: Mesh, scale: float = 1.0, *, flipped: bool = False) -> P
     middle = np.average(crowns, axis=0, weights=weights)
     back = _posterior(crowns - middle, weights, up)
     origin = middle + up * np.percentile((crowns - middle) @ up, 95)
-    if bent[np.abs((points - origin) @ up + 2) < 3].mean() < _MIN_BENT_SHARE:
+    bent_share = float(bent[np.abs((points - origin) @ up + 2) < 3].mean())
+    if bent_share < _MIN_BENT_SHARE:
         return None
-    return Pose(np.stack([np.cross(back, up), back, up]), center + origin, scale, inward)
+    rotation = np.stack([np.cross(back, up), back, up])
+    x, y, _ = rotation @ (crowns - middle).T
+    horseshoe = all(np.mean((side * x > _ARM_MM[0]) & (y > _ARM_MM[1])) > _ARM_SHARE for side in (-1, 1))
+    return Pose(rotation, center + origin, scale, inward, bent_share, horseshoe)
 
 
 def _relief(mesh: Mesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -88,8 +104,10 @@ def _relief(mesh: Mesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return sample.points.double().numpy(), sample.normals.double().numpy(), relief.double().numpy()
 
 
-def _crown_slab(points: np.ndarray, normals: np.ndarray, relief: np.ndarray) -> tuple[np.ndarray, float]:
-    """The direction and mid-level of the thin slab that holds the most relief facing that way."""
+def _crown_slab(
+    points: np.ndarray, normals: np.ndarray, relief: np.ndarray, first: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The direction and level of the thin slab that holds the most relief facing that way, from `first` guesses."""
     reach = float(np.linalg.norm(points, axis=1).max())
 
     def best_of(directions: np.ndarray) -> tuple[np.ndarray, float]:
@@ -101,7 +119,7 @@ def _crown_slab(points: np.ndarray, normals: np.ndarray, relief: np.ndarray) -> 
         best = int(np.argmax([slab.max() for slab in slabs]))
         return directions[best], float(slabs[best].argmax()) - 1.5 - reach
 
-    up, level = best_of(_sphere(600))
+    up, level = best_of(first)
     for step in (0.1, 0.03):
         nearby = up + step * _sphere(40)
         up, level = best_of(np.vstack([up, nearby / np.linalg.norm(nearby, axis=1, keepdims=True)]))

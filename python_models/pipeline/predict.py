@@ -34,7 +34,9 @@ def cloud_logits(network: SemanticNetwork, features: torch.Tensor, jaw: fdi.Jaw 
     return network.run(features[None], jaw_input([jaw])).logits[0].cpu()
 
 
-def opinions(network: SemanticNetwork, region: Region, jaw: fdi.Jaw, passes: int) -> Iterator[tuple[Cloud, torch.Tensor]]:
+def opinions(
+    network: SemanticNetwork, region: Region, jaw: fdi.Jaw, passes: int
+) -> Iterator[tuple[Cloud, torch.Tensor]]:
     """Fresh samples, each with probabilities (N, 17) in the order of `jaw_classes`. Every second is seen mirrored."""
     for index in range(passes):
         cloud = region.sample(np.random.default_rng(index))

@@ -1,12 +1,12 @@
 """One scan in, numbered teeth out."""
 
 import os
-from collections.abc import Iterator
 
 import numpy as np
 
+from python_models.pipeline.doubts import assumptions, doubts
 from python_models.pipeline.labelling import METHODS, Labelling, label_faces
-from python_models.pipeline.locate import SURE, NotAJawError, Placement, is_whole_arch, locate
+from python_models.pipeline.locate import NotAJawError, locate
 from python_models.pipeline.model import Model, load_model
 from python_models.pipeline.pose import Pose
 from python_models.pipeline.result import Segmentation, Tooth
@@ -14,9 +14,6 @@ from toothops import fdi
 from toothops.mesh import Mesh, named_jaw, read_mesh
 from toothops.mesh.sample import Surface
 from toothops.mesh.scan import AnyPath
-
-_DOUBTFUL_TOOTH = 0.75
-_MOLAR_MM2 = 90  # Less is a molar cut off by the edge of the scan.
 
 
 def segment(
@@ -52,7 +49,8 @@ def segment(
     surface = Surface.of(posed)
     labelling = label_faces(model, posed, surface, used_jaw, METHODS[method])
     labels, teeth = labelling.face_labels, _teeth(labelling, surface, placement.pose)
-    warnings = (*_assumptions(placement, jaw, units), *_doubts(teeth, np.bincount(labels, surface.areas.numpy())))
+    areas = np.bincount(labels, surface.areas.numpy())
+    warnings = (*assumptions(placement, jaw, units), *doubts(teeth, areas, used_jaw, placement.pose.scale))
     return Segmentation(mesh, used_jaw, labels, teeth, warnings, placement.pose.rotation)
 
 
@@ -73,22 +71,3 @@ def _teeth(labelling: Labelling, surface: Surface, pose: Pose) -> tuple[Tooth, .
         for number, confidence in sorted(labelling.confidences.items())
         if number < len(totals) and totals[number] > 0
     )
-
-
-def _assumptions(placement: Placement, jaw: fdi.Jaw | None, units: str | None) -> Iterator[str]:
-    if units is None and placement.units != "mm":
-        yield f"From its size, the scan's units were taken to be {placement.units}; --units sets them."
-    if jaw is None:
-        yield f"The jaw was not named and was inferred from the shape to be the {placement.jaw}; --jaw sets it."
-    elif jaw != placement.jaw and placement.whole_arch and placement.jaw_confidence >= SURE:
-        yield f"The scan is named and numbered as the {jaw} jaw, but is shaped like the {placement.jaw} jaw."
-
-
-def _doubts(teeth: tuple[Tooth, ...], areas: np.ndarray) -> Iterator[str]:
-    sides_with_molars = {tooth.fdi // 10 for tooth in teeth if tooth.fdi % 10 >= 6 and areas[tooth.fdi] > _MOLAR_MM2}
-    if not teeth:
-        yield "No teeth were found."
-    elif len(sides_with_molars) < 2 or not is_whole_arch(np.array([tooth.fdi for tooth in teeth])):
-        yield "Only part of an arch was found, so the tooth numbers are unsure."
-    elif doubtful := [str(tooth.fdi) for tooth in teeth if tooth.confidence < _DOUBTFUL_TOOTH]:
-        yield f"The number or outline of these teeth is unsure: {', '.join(doubtful)}."

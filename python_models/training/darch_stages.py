@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 
 import toothops
-from python_models.darch import DArch, losses
-from python_models.darch.arch import arch_through, bernstein
+from python_models.darch import DArch, DArchConfig, losses
+from python_models.darch.arch import ARCH_POINTS, arch_through, bernstein
+from python_models.darch.config import Sampling
 from python_models.training.darch_examples import AnnotatedScan, Example, make_example
 from python_models.training.norms import settle_norms
 from python_models.training.schedule import Schedule
@@ -93,10 +94,13 @@ class VoteStage(Stage):
         return (torch.cat([example.centroids, torch.full((MAX_TEETH - len(example.centroids), 3), torch.nan)]),)
 
     def losses(self, features: Tensor, *targets: Tensor) -> dict[str, Tensor]:
-        votes, proposals = self.module.detector(features, replace(self.module.config, sampling="fps"))
+        votes, proposals = self.module.detector(features, self._config("fps"))
         return _totalled(
             offset=losses.offset_loss(votes, *targets), proposals=losses.proposal_loss(proposals, *targets)
         )
+
+    def _config(self, sampling: Sampling) -> DArchConfig:
+        return replace(self.module.config, sampling=sampling, arch="refined", proposals=ARCH_POINTS)
 
 
 class ArchStage(Stage):
@@ -131,9 +135,9 @@ class ProposalStage(VoteStage):
         super().prepare(step, steps)
 
     def losses(self, features: Tensor, *targets: Tensor) -> dict[str, Tensor]:
-        detector, config = self.module.detector, self.module.config
+        detector = self.module.detector
         votes = detector.voter(features)
-        configs = (replace(config, sampling="aps"), replace(config, sampling="fps"))
+        configs = (self._config("aps"), self._config("fps"))
         return _totalled(**{c.sampling: losses.proposal_loss(detector.propose(votes, c), *targets) for c in configs})
 
 
