@@ -15,15 +15,15 @@ _TOOTH_MM = 4.0
 
 
 class Patches(NamedTuple):
-    """The points of each patch, `index` (B, P, 2048), and the `logits` of their being its tooth."""
+    """The indices of each patch's `points` (B, P, 2048), and the `logits` of their being its tooth."""
 
-    index: Tensor
+    points: Tensor
     logits: Tensor
 
     def masks(self, point_count: int) -> Tensor:
         """(B, P, N) probabilities over the whole cloud."""
         blank = self.logits.new_zeros(*self.logits.shape[:2], point_count)
-        return blank.scatter_(2, self.index, self.logits.sigmoid())
+        return blank.scatter_(2, self.points, self.logits.sigmoid())
 
 
 class Segmentor(nn.Module):

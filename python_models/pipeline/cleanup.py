@@ -32,9 +32,8 @@ class _Cells:
     links: np.ndarray
 
 
-def remove_islands(surface: Surface, probabilities: torch.Tensor, classes: np.ndarray | None = None) -> np.ndarray:
-    """Clean `classes`, by default the most probable. An island takes its next best class, or else its surroundings'."""
-    classes = probabilities.numpy().argmax(1) if classes is None else classes
+def remove_islands(surface: Surface, probabilities: torch.Tensor, classes: np.ndarray) -> np.ndarray:
+    """Clean each face's class. An island takes its next best class, or else its surroundings'."""
     if not classes.any():
         return classes
     cells, cell_of, classes = _merge(surface, classes)

@@ -19,7 +19,6 @@ SURE = 0.85
 
 _TURNS = range(30, 360, 30)
 _CLEAR_CROWNS = 0.5
-_WHOLE_ARCH_LEAD = 0.05
 
 
 class NotAJawError(ValueError):
@@ -35,6 +34,7 @@ class Placement:
     jaw: fdi.Jaw
     jaw_confidence: float
     confidence: float
+    tooth_share: float
     whole_arch: bool
 
 
@@ -57,7 +57,8 @@ def locate(mesh: Mesh, model: Model, units: str | None = None) -> Placement:
         raise NotAJawError(f"No teeth were found: nothing here is shaped like crowns. {advice}")
     if unit != (units or "mm"):
         raise NotAJawError(f"No teeth were found: this is not the size of a jaw. {advice}")
-    best = max(candidates, key=lambda placement: placement.confidence + _WHOLE_ARCH_LEAD * placement.whole_arch)
+    # From underneath the network can be as confident, but sees about half as much tooth.
+    best = max(candidates, key=lambda placement: placement.confidence * placement.tooth_share)
     if best.pose.horseshoe:
         return best
     turned = (_judge(mesh, model, best.pose.turned(degrees), unit) for degrees in _TURNS)
@@ -79,5 +80,6 @@ def _judge(mesh: Mesh, model: Model, pose: Pose, units: str) -> Placement:
     areas = torch.bincount(classes) * region.area / len(classes)
     teeth = fdi.from_class(np.flatnonzero(areas[1:].numpy() >= SMALLEST_TOOTH_MM2) + 1)
     confidence = float(top[classes > 0].mean()) if len(teeth) else 0.0
+    tooth_share = 1 - float(probabilities[:, 0].mean())
     jaw = fdi.JAWS[int(jaw_shares.argmax())]
-    return Placement(pose, units, jaw, float(jaw_shares.max()), confidence, is_whole_arch(teeth))
+    return Placement(pose, units, jaw, float(jaw_shares.max()), confidence, tooth_share, is_whole_arch(teeth))

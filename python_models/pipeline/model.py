@@ -19,6 +19,7 @@ from python_models.mats import SourceStatistics
 from python_models.semantic import SemanticConfig, SemanticNetwork, build_network
 from toothops.fdi import CLASS_COUNT, JAWS
 from toothops.mesh import atomic_write
+from toothops.mesh.json_file import json_number, read_json_object
 from toothops.mesh.scan import AnyPath
 
 FORMAT_VERSION = 1
@@ -104,6 +105,8 @@ def save_model(model: Model, folder: AnyPath) -> None:
 def load_model(folder: AnyPath | None = None, device: str | torch.device | None = None) -> Model:
     """Load a model folder, by default the shipped one, ready for inference. Raises ModelError."""
     folder, target = SHIPPED if folder is None else Path(folder), choose_device(device)
+    if not (folder / DESCRIPTION_FILE).is_file():
+        raise ModelError(f"{folder}: not a model folder: {DESCRIPTION_FILE} is missing")
     try:
         model = _read(folder)
     except OSError as error:
@@ -119,8 +122,8 @@ def load_model(folder: AnyPath | None = None, device: str | torch.device | None 
 
 
 def _read(folder: Path) -> Model:
-    description = json.loads((folder / DESCRIPTION_FILE).read_bytes())
-    if description["format_version"] != FORMAT_VERSION:
+    description = read_json_object(folder / DESCRIPTION_FILE)
+    if json_number(description["format_version"], "format_version") != FORMAT_VERSION:
         raise ModelError(
             f"{folder}: the model has format version {description['format_version']!r}, but this toothops reads "
             f"version {FORMAT_VERSION}; a newer model needs a newer toothops"
@@ -129,14 +132,20 @@ def _read(folder: Path) -> Model:
     source = SourceStatistics(*(tensors.pop(_SOURCE_PREFIX + field.name) for field in fields(SourceStatistics)))
     if source.priors.shape != (len(JAWS), CLASS_COUNT):
         raise ValueError(f"the priors have shape {tuple(source.priors.shape)}")
-    config = SemanticConfig(**description["semantic"]["config"])
+    config = SemanticConfig(**_settings(description["semantic"]))
     with torch.random.fork_rng(devices=[]):
         network = build_network(config)
-        darch = DArch(DArchConfig(**description["darch"]["config"])) if description.get("darch") else None
+        darch = DArch(DArchConfig(**_settings(description["darch"]))) if description.get("darch") else None
     network.load_state_dict(tensors)
     if darch:
         darch.load_state_dict(_read_weights(folder / DARCH_FILE, description["darch"]["sha256"]))
     return Model(network, config, source, list(description["provenance"]), darch)
+
+
+def _settings(part: dict[str, Any]) -> dict[str, Any]:
+    """A network's configuration, in which someone may have typed a number as a string or a word in capitals."""
+    typed = {name: value.strip().lower() for name, value in dict(part["config"]).items() if isinstance(value, str)}
+    return part["config"] | {name: json.loads(text) if text[:1].isdigit() else text for name, text in typed.items()}
 
 
 def _read_weights(file: Path, sha256: str) -> dict[str, torch.Tensor]:

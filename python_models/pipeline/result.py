@@ -22,7 +22,7 @@ from toothops.mesh.write import encode_ply, write_together
 
 @dataclass(frozen=True)
 class Tooth:
-    """`centroid` is in the scan's own frame and units; `confidence` is the mean probability of `fdi` over the crown."""
+    """`centroid` is in the scan's own frame and units; `confidence` is from 0 to 1, and not calibrated."""
 
     fdi: int
     centroid: tuple[float, ...]

@@ -163,7 +163,7 @@ class MaskStage(Stage):
     def losses(self, features: Tensor, *targets: Tensor) -> dict[str, Tensor]:
         centroids, lengths, ids, teeth = targets
         patches = self.module.segmentor(features, self.module.detector.voter(features), centroids, lengths)
-        truth, ids = toothops.gather(teeth[..., None], patches.index)[..., 0], ids[..., None]
+        truth, ids = toothops.gather(teeth[..., None], patches.points)[..., 0], ids[..., None]
         return {"total": losses.mask_loss(patches.logits, truth == ids, (truth != fdi.UNKNOWN) & (ids > 0))}
 
 
