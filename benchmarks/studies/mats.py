@@ -5,7 +5,6 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 
 from benchmarks.studies import mats_tables
 from benchmarks.studies.mats_data import Workspace
-from benchmarks.studies.mats_plan import BASELINE_STEPS, BASELINES, CHANGES, Run, plan
+from benchmarks.studies.mats_plan import BASELINE_STEPS, BASELINES, DEFAULT_ABLATION, MATS_CHANGES, Run, plan
 from benchmarks.studies.mats_scores import ScoredScan, summary
 from python_models.mats import MatsConfig
 from python_models.pipeline.report import Reporter
@@ -22,7 +21,7 @@ from python_models.training.adapt_run import Adaptation
 from python_models.training.adapt_scans import ClinicScan
 from python_models.training.checkpoint import Checkpoint
 from python_models.training.scans import patient_of
-from python_models.training.schedule import Schedule, adapt_schedule
+from python_models.training.schedule import adapt_schedule
 from toothops.mesh import atomic_write
 
 
@@ -31,54 +30,43 @@ def scored_scans(space: Workspace, model: str, target: str) -> list[ScoredScan]:
     return [ScoredScan.of(path, space.model(model)) for path in space.scored_paths(target)]
 
 
-def parts(space: Workspace, run: Run) -> Iterator[tuple[list[ClinicScan], list[ScoredScan]]]:
-    """For each adaptation of the run, the scans that it is given and those that it is scored on."""
+def split(space: Workspace, run: Run) -> tuple[list[ClinicScan], list[ScoredScan]]:
+    """The scans that adaptation is given, and those that it is scored on."""
     scans, scored = space.scans(run.model, run.target, run.method), scored_scans(space, run.model, run.target)
     match run.given:
         case "all":
-            yield scans, scored
+            return scans, scored
         case "three":
-            yield scans[:: len(scans) // 3][:3], scored
+            return scans[:: len(scans) // 3][:3], scored
         case "uppers":
-            yield [scan for scan in scans if scan.jaw == "upper"], scored
+            return [scan for scan in scans if scan.jaw == "upper"], scored
         case "junk":
-            yield scans + space.scans(run.model, "junk", run.method), scored
-        case "halves":
-            patients = sorted({patient_of(scan.path) for scan in scored})
-            for half in (patients[::2], patients[1::2]):
-                yield (
-                    [scan for scan in scans if patient_of(scan.path) not in half],
-                    [scan for scan in scored if patient_of(scan.path) in half],
-                )
-
-
-def settings(run: Run, scans: int) -> tuple[Schedule, MatsConfig]:
-    schedule = replace(adapt_schedule(run.method), seed=run.seed)
-    if run.method in BASELINES:
-        schedule = replace(schedule, epochs=round(BASELINE_STEPS / math.ceil(scans / schedule.batch_size)))
-    change = CHANGES.get(run.change, {})
-    timing = {name: value for name, value in change.items() if hasattr(schedule, name)}
-    return replace(schedule, **timing), MatsConfig(**{name: change[name] for name in change.keys() - timing})
+            return scans + space.scans(run.model, "junk", run.method), scored
+        case "most":
+            unseen = sorted({patient_of(scan.path) for scan in scored})[::3]
+            return (
+                [scan for scan in scans if patient_of(scan.path) not in unseen],
+                [scan for scan in scored if patient_of(scan.path) in unseen],
+            )
 
 
 def measure(space: Workspace, run: Run) -> dict[str, Any]:
-    source, scores, adaptations = space.model(run.model), {}, []
-    for scans, scored in parts(space, run):
-        schedule, mats = settings(run, len(scans))
-        with TemporaryDirectory() as folder:
-            checkpoint = Checkpoint(Path(folder), {}, resume=False)
-            outcome = Adaptation(source, run.method, schedule, mats, checkpoint, Reporter()).run(scans)
-        scores |= {scan.path: scan.score(outcome.model, full=run.scores_full) for scan in scored}
-        adaptations.append(
-            {
-                "scans": len(scans),
-                "epochs": schedule.epochs,
-                "rate": schedule.learning_rate,
-                "kept_source": outcome.kept_source,
-                "verdict": outcome.verdict,
-            }
-        )
-    return asdict(run) | {"adaptations": adaptations} | summary([scores[path] for path in sorted(scores)])
+    scans, scored = split(space, run)
+    schedule = replace(adapt_schedule(run.method, len(scans)), seed=run.seed)
+    if run.method in BASELINES:
+        schedule = replace(schedule, epochs=round(BASELINE_STEPS / math.ceil(len(scans) / schedule.batch_size)))
+    change = dict(MATS_CHANGES.get(run.change, {}))
+    schedule = replace(schedule, learning_rate=change.pop("learning_rate", schedule.learning_rate))
+    with TemporaryDirectory() as folder:
+        checkpoint, source = Checkpoint(Path(folder), {}, resume=False), space.model(run.model)
+        adaptation = Adaptation(source, run.method, schedule, MatsConfig(**change), checkpoint, Reporter())
+        outcome = replace(adaptation, **DEFAULT_ABLATION.get(run.change, {})).run(scans)
+    course = {"scans": len(scans), "epochs": len(outcome.history), "rate": schedule.learning_rate}
+    verdict = {"kept_source": outcome.kept_source, "verdict": outcome.verdict}
+    scores = [
+        scan.score(outcome.model, full=run.scores_full, jaw=run.method in ("source", "distill")) for scan in scored
+    ]
+    return asdict(run) | course | verdict | summary(scores)
 
 
 def main() -> None:

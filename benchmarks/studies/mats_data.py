@@ -11,6 +11,7 @@ import trimesh
 from python_models.pipeline.model import DESCRIPTION_FILE, Model, load_model
 from python_models.pipeline.report import Reporter
 from python_models.training.adapt_scans import ClinicScan, ScanPreparer
+from python_models.training.darch import train_darch
 from python_models.training.scans import patient_of
 from python_models.training.schedule import SOURCE_SCHEDULE, Method
 from python_models.training.source import train_semantic
@@ -73,7 +74,7 @@ class Workspace:
 
     def scored_paths(self, target: str) -> list[Path]:
         if target == "iosseg":
-            return find_scans(self.data / "iosseg-test")
+            return find_scans(self.data / "iosseg-test")[:30]
         return trusted_scans(self.paths(target))
 
     def scans(self, model: str, target: str, method: Method) -> list[ClinicScan]:
@@ -89,14 +90,23 @@ class Workspace:
         return pickle.loads(listing.read_bytes())
 
     def _train(self, name: str, folder: Path) -> None:
+        """The source model is the DArch study's: a semantic network, a detector, then a segmentor on all masks."""
         paths = find_scans(self.data / "iosseg-train")
-        if name == "source-30":
-            patients = sorted(set(map(patient_of, paths)))
-            kept = np.random.default_rng(0).permutation(patients)[: round(0.3 * len(patients))]
-            few = [path for path in paths if patient_of(path) in kept]
-            train_semantic(few, folder, schedule=replace(SOURCE_SCHEDULE, epochs=30), validation_share=0, resume=True)
-        else:
-            train_semantic(paths, folder, schedule=replace(SOURCE_SCHEDULE, epochs=90), resume=True)
+        match name:
+            case "semantic":
+                train_semantic(paths, folder, schedule=replace(SOURCE_SCHEDULE, epochs=90), resume=True)
+            case "weak":
+                train_darch(paths, folder, model=self.model("semantic"), mask_share=0.2, resume=True)
+            case "source":
+                train_darch(paths, folder, model=self.model("weak"), keep="detector", resume=True)
+            case "source-30":
+                patients = sorted(set(map(patient_of, paths)))
+                kept = np.random.default_rng(0).permutation(patients)[: round(0.3 * len(patients))]
+                few, schedule = (
+                    [path for path in paths if patient_of(path) in kept],
+                    replace(SOURCE_SCHEDULE, epochs=25),
+                )
+                train_semantic(few, folder, schedule=schedule, validation_share=0, resume=True)
 
     def _generated(self, target: str) -> list[Path]:
         paths = []

@@ -1,6 +1,6 @@
 """Every run of the MATS study, the most important first."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from python_models.training.schedule import Method
@@ -9,8 +9,9 @@ REAL = ("wei546", "teeth3ds", "meshs")
 UNSEEN_BY_SHIPPED = ("teeth3ds", "meshs")
 GENERATED = ("normal", "diastema", "defects", "eruption")
 BASELINES: tuple[Method, ...] = ("norm", "tent", "shot", "adami", "ss-sfda", "mats")
-SEEDS = (0, 1, 2)
-BASELINE_STEPS = 60
+ON_UNSEEN: tuple[Method, ...] = ("source", "mats", "distill", "supervised")
+SEEDS: dict[Method, tuple[int, ...]] = {"mats": (0, 1, 2), "distill": (0, 1)}
+BASELINE_STEPS = 38
 
 # Changes to MATS as published, on wei546: fields of MatsConfig or of Schedule.
 ABLATION: dict[str, dict[str, Any]] = {
@@ -41,14 +42,15 @@ SWEEP: dict[str, tuple[float, ...]] = {
     "gamma": (0.05, 1),
     "learning_rate": (1e-6, 1e-5, 3e-4),
 }
-CHANGES = ABLATION | READINGS | {f"{name} {value:.2g}": {name: value} for name in SWEEP for value in SWEEP[name]}
+MATS_CHANGES = ABLATION | READINGS | {f"{name} {value:.2g}": {name: value} for name in SWEEP for value in SWEEP[name]}
+DEFAULT_ABLATION = {"At the source's 10,000 points": {"denser": False}}
 
-Given = Literal["all", "halves", "three", "uppers", "junk"]
+Given = Literal["all", "most", "three", "uppers", "junk"]
 
 
 @dataclass(frozen=True)
 class Run:
-    """`given` is what adaptation sees. With "halves", it sees half of the patients and is scored on the rest."""
+    """`given` is what adaptation sees. With "most", every third patient is left out, and only those are scored."""
 
     model: str
     target: str
@@ -77,21 +79,32 @@ SAFETY = {
     "5 junk files added": [Run("source", "meshs", "distill", "junk")],
     "The source's own scans": [Run("source", "iosseg", "distill")],
 }
+# Two readings beat the chosen ones at first sight, and get a second look.
+CLAMP_SEEDS = [
+    Run("source", "wei546", "mats", change=change, seed=seed) for change in ("", "Cosines clamped") for seed in (1, 2)
+]
+NORMS_ON_UPPERS = [Run("source", "wei546", "mats", "uppers", change) for change in ("", "Norms in training mode")]
 
 
 def plan() -> list[Run]:
     ends: tuple[Method, ...] = ("source", "distill")
-    halved: tuple[Method, ...] = ("distill", "supervised")
     brief: tuple[Method, ...] = (*ends, "mats")
-    main = [Run("source", target, method) for method in (*ends, *BASELINES) for target in REAL]
     return [
-        *main,
+        *(Run("source", target, method) for method in (*ends, *BASELINES) for target in REAL),
         *(Run("shipped", target, method) for method in brief for target in UNSEEN_BY_SHIPPED),
-        *(Run("source", target, method, "halves") for method in halved for target in REAL),
         Run("source", "iosseg", "source"),
         *(run for runs in SAFETY.values() for run in runs),
-        *(Run("source", "wei546", "mats", change=change) for change in CHANGES),
+        *(Run("source", target, method, "most") for method in ON_UNSEEN for target in REAL),
+        *(Run("source", "wei546", "distill", change=change) for change in DEFAULT_ABLATION),
+        *(Run("source", "wei546", "mats", change=change) for change in MATS_CHANGES),
+        *CLAMP_SEEDS,
+        *NORMS_ON_UPPERS,
         *(Run("source", target, method) for method in (*ends, *BASELINES) for target in GENERATED),
-        *(replace(run, seed=seed) for seed in SEEDS[1:] for run in main if run.method in ("distill", "mats")),
         *(Run("source-30", "wei546", method) for method in brief),
+        *(
+            Run("source", target, method, seed=seed)
+            for method in SEEDS
+            for seed in SEEDS[method][1:]
+            for target in REAL
+        ),
     ]

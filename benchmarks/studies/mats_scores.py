@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from python_models.pipeline.clouds import Region
 from python_models.pipeline.locate import locate
 from python_models.pipeline.model import Model
 from python_models.pipeline.pose import Pose
+from python_models.pipeline.predict import cloud_logits
 from python_models.pipeline.segment import segment
 from python_models.training.adapt_check import network_labels
 from toothops import fdi, metrics
@@ -29,9 +31,10 @@ class ScoredScan:
         truth = read_labelled(path)
         return ScoredScan(path, truth, locate(truth.mesh, source).pose)
 
-    def score(self, model: Model, *, full: bool) -> dict[str, Any]:
-        """Percentages. `types` has each true tooth's position in its quadrant and its IoU."""
-        semantic, truth = self._paired(network_labels(model, self.pose.apply(self.truth.mesh), self.truth.jaw))
+    def score(self, model: Model, *, full: bool, jaw: bool) -> dict[str, Any]:
+        """Percentages. `types` has each true tooth's position in its quadrant and its IoU; `jaw` is told by shape."""
+        posed = self.pose.apply(self.truth.mesh)
+        semantic, truth = self._paired(network_labels(model, posed, self.truth.jaw))
         scores: dict[str, Any] = {
             name: 100 * getattr(metrics, name)(semantic, truth) for name in ("tooth_iou", "dice", "accuracy")
         }
@@ -39,6 +42,10 @@ class ScoredScan:
             (tooth % 10, 100 * metrics.tooth_iou(semantic, np.where((truth > 0) & (truth != tooth), 0, truth)))
             for tooth in np.intersect1d(truth, fdi.PERMANENT).tolist()
         ]
+        if jaw:
+            cloud = Region(posed, model.config).sample(np.random.default_rng(0))
+            shares = cloud_logits(model.network, cloud.features, None).softmax(1)[:, 1:].sum(0)
+            scores["jaw"] = 100 * (fdi.JAWS[int(shares.view(len(fdi.JAWS), -1).sum(1).argmax())] == self.truth.jaw)
         if full:
             result = segment(self.truth.mesh, model, self.truth.jaw)
             scores["full"] = 100 * metrics.tooth_iou(*self._paired(result.face_labels))

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from benchmarks.report import ROOT, replace_block, table
 from benchmarks.studies import mats_plan as plan
-from benchmarks.studies.mats_plan import Run
+from benchmarks.studies.mats_plan import Given, Run
 from python_models.training.schedule import Method
 
 RESULTS = Path(__file__).parent / "results" / "mats.json"
@@ -26,9 +26,9 @@ _TITLES: dict[Method, str] = {
     "ss-sfda": "SS-SFDA",
     "mats": "MATS",
     "distill": "**Default**",
+    "supervised": "Target labels",
 }
 _TYPES = ("Central incisor", "Lateral incisor", "Canine", "Premolar 1", "Premolar 2", "Molar 1", "Molar 2")
-_SOURCE_AND_DEFAULT: tuple[Method, ...] = ("source", "distill")
 
 
 def read_results() -> Results:
@@ -37,63 +37,54 @@ def read_results() -> Results:
 
 
 def cell(row: dict[str, Any], score: str = "tooth_iou") -> str:
-    return f"{row[score]:.1f}" + ("†" if any(part["kept_source"] for part in row["adaptations"]) else "")
+    return f"{row[score]:.1f}" + ("†" if row["kept_source"] and row["method"] != "source" else "")
 
 
 def scores_row(results: Results, title: str, runs: Sequence[Run], score: str = "tooth_iou") -> list[str]:
     """One score on several targets, its mean, and the mean share of the source model's error that is gone."""
     after = [results[run][score] for run in runs]
-    before = [results[Run(run.model, run.target, "source")][score] for run in runs]
+    before = [results[replace(run, method="source")][score] for run in runs]
     removed = fmean((new - old) / (100 - old) for new, old in zip(after, before, strict=True))
-    return [title, *(cell(results[run], score) for run in runs), f"{fmean(after):.1f}", f"{removed:.0%}"]
+    return [title, *(cell(results[run], score) for run in runs), f"{fmean(after):.1f}", f"{round(100 * removed)}%"]
 
 
-def by_method(results: Results, model: str, targets: Sequence[str]) -> str:
-    def row(method: Method, suffix: str = "", score: str = "tooth_iou") -> list[str]:
-        return scores_row(results, _TITLES[method] + suffix, [Run(model, name, method) for name in targets], score)
-
-    rows = [row(method) for method in _TITLES if Run(model, targets[0], method) in results]
-    rows += [row(method, ", `full` pipeline", "full") for method in _SOURCE_AND_DEFAULT]
+def by_method(results: Results, model: str, targets: Sequence[str], given: Given = "all") -> str:
+    runs = {title: [Run(model, name, method, given) for name in targets] for method, title in _TITLES.items()}
+    runs = {title: each for title, each in runs.items() if each[0] in results}
+    rows = [scores_row(results, title, each) for title, each in runs.items()]
+    rows += [
+        scores_row(results, f"{title}, `full`", each, "full") for title, each in runs.items() if each[0].scores_full
+    ]
     return table(["Tooth IoU", *targets, "Mean", "Error removed"], rows)
 
 
-def other_scores(results: Results) -> str:
-    def row(title: str, runs: Iterable[Run]) -> list[str]:
-        rows = [results[run] for run in runs]
+def other_scores(results: Results, given: Given) -> str:
+    def row(method: Method) -> list[str]:
+        rows = [results[Run("source", name, method, given)] for name in plan.REAL]
         means = [fmean(row[score] for row in rows) for score in ("dice", "accuracy")]
         means += [fmean(row["types"][str(position)] for row in rows) for position in range(1, len(_TYPES) + 1)]
-        return [title, *(f"{mean:.1f}" for mean in means)]
+        return [_TITLES[method], *(f"{mean:.1f}" for mean in means)]
 
-    rows = [row(title, (Run("source", name, method) for name in plan.REAL)) for method, title in _TITLES.items()]
-    rows.append(row("Target labels, unseen", (Run("source", name, "supervised", "halves") for name in plan.REAL)))
-    return table(["", "Dice", "Accuracy", *_TYPES], rows)
-
-
-def unseen(results: Results) -> str:
-    rows = [
-        scores_row(results, "Source only", [Run("source", name, "source") for name in plan.REAL]),
-        scores_row(results, "**Default**", [Run("source", name, "distill", "halves") for name in plan.REAL]),
-        scores_row(results, "Target labels", [Run("source", name, "supervised", "halves") for name in plan.REAL]),
-    ]
-    return table(["Tooth IoU", *plan.REAL, "Mean", "Error removed"], rows)
+    methods = [method for method in _TITLES if Run("source", plan.REAL[0], method, given) in results]
+    return table(["Mean of the targets", "Dice", "Accuracy", *_TYPES], map(row, methods))
 
 
 def seeds(results: Results) -> str:
     def row(method: Method) -> list[str]:
-        runs = ([Run("source", name, method, seed=seed) for seed in plan.SEEDS] for name in plan.REAL)
+        runs = ([Run("source", name, method, seed=seed) for seed in plan.SEEDS[method]] for name in plan.REAL)
         return [_TITLES[method], *(", ".join(cell(results[run]) for run in each) for each in runs)]
 
-    return table([f"Seeds {', '.join(map(str, plan.SEEDS))}", *plan.REAL], [row("mats"), row("distill")])
+    return table(["Tooth IoU by seed", *plan.REAL], map(row, plan.SEEDS))
 
 
 def safety(results: Results) -> str:
     def row(title: str, run: Run) -> list[str]:
         before, after = results[Run(run.model, run.target, "source")], results[run]
-        change = f"{after['tooth_iou'] - before['tooth_iou']:+.1f}"
-        return [title, run.model, run.target, str(after["adaptations"][0]["scans"]), cell(after), change]
+        change, jaws = after["tooth_iou"] - before["tooth_iou"], f"{before['jaw']:.0f} → {after['jaw']:.0f}"
+        return [title, run.model, run.target, str(after["scans"]), cell(after), f"{change:+.1f}", jaws]
 
     rows = (row(title, run) for title, runs in plan.SAFETY.items() for run in runs)
-    return table(["Case", "Model", "Target", "Scans used", "Tooth IoU", "Change"], rows)
+    return table(["Case", "Model", "Target", "Scans used", "Tooth IoU", "Change", "Jaw told by shape, %"], rows)
 
 
 def changes(results: Results, method: Method, names: Iterable[str]) -> str:
@@ -101,7 +92,7 @@ def changes(results: Results, method: Method, names: Iterable[str]) -> str:
         return [title, *(cell(results[run], score) for score in ("tooth_iou", "dice", "accuracy"))]
 
     rows = [row(name or _TITLES[method], Run("source", "wei546", method, change=name)) for name in ("", *names)]
-    return table(["", "Tooth IoU", "Dice", "Accuracy"], rows)
+    return table(["wei546", "Tooth IoU", "Dice", "Accuracy"], rows)
 
 
 def sweep(results: Results) -> str:
@@ -113,18 +104,20 @@ def sweep(results: Results) -> str:
 
 
 def sections(results: Results) -> str:
+    def in_detail(given: Given) -> str:
+        return f"{by_method(results, 'source', plan.REAL, given)}\n{other_scores(results, given)}"
+
     parts = {
-        "The study's source model": by_method(results, "source", plan.REAL),
-        "Dice, accuracy and IoU by tooth type, as means over the three targets": other_scores(results),
-        "Spread over seeds": seeds(results),
-        "Scans that adaptation never saw": unseen(results),
+        "The study's source model": f"{in_detail('all')}\n{seeds(results)}",
+        "Patients that adaptation never saw": in_detail("most"),
         "The shipped model": by_method(results, "shipped", plan.UNSEEN_BY_SHIPPED),
         "Safety of the default": safety(results),
+        "The default without its denser sample": changes(results, "distill", plan.DEFAULT_ABLATION),
         "Generated jaws": by_method(results, "source", plan.GENERATED),
         "A source model from 30% of the patients": by_method(results, "source-30", ["wei546"]),
-        "The paper's ablation, on wei546": changes(results, "mats", plan.ABLATION),
-        "Other readings of the paper, on wei546": changes(results, "mats", plan.READINGS),
-        "Sweep of MATS, on wei546": sweep(results),
+        "The paper's ablation": changes(results, "mats", plan.ABLATION),
+        "Other readings of the paper": changes(results, "mats", plan.READINGS),
+        "Sweep of MATS on wei546": sweep(results),
     }
     return "\n".join(f"### {title}\n\n{text}" for title, text in parts.items())
 

@@ -11,11 +11,11 @@ from python_models.training.schedule import ADAPT_SCHEDULE, BASELINE_SCHEDULE, M
 
 _METHOD = "Only `distill` checks that it helps; the others are for comparison. Only `supervised` reads labels."
 _REPORT = "An HTML file outside the model's folder, since it shows scans. Default: OUTPUT-report.html."
-
-
-def _by_method(text: str, field: str) -> str:
-    usual, other = (getattr(schedule, field) for schedule in (ADAPT_SCHEDULE, BASELINE_SCHEDULE))
-    return f"{text} Default: {usual:g} for distill and supervised, else {other:g}."
+_EPOCHS = "Passes over the scans. Default: 10; for distill and supervised up to 40, to make about 200 steps."
+_RATE = (
+    f"AdamW's peak rate. Default: {ADAPT_SCHEDULE.learning_rate:g} for distill and supervised, "
+    f"else {BASELINE_SCHEDULE.learning_rate:g}."
+)
 
 
 def adapt(
@@ -24,8 +24,8 @@ def adapt(
     model: options.SourceModel = None,
     method: Annotated[Method, typer.Option(help=_METHOD)] = "distill",
     report: Annotated[Path | None, typer.Option(help=_REPORT)] = None,
-    epochs: Annotated[int | None, typer.Option(help=_by_method("Passes over the scans.", "epochs"))] = None,
-    learning_rate: Annotated[float | None, typer.Option(help=_by_method("AdamW's peak rate.", "learning_rate"))] = None,
+    epochs: Annotated[int | None, typer.Option(help=_EPOCHS)] = None,
+    learning_rate: Annotated[float | None, typer.Option(help=_RATE)] = None,
     batch_size: options.BatchSize = ADAPT_SCHEDULE.batch_size,
     seed: options.Seed = 0,
     units: options.Units = None,
@@ -37,11 +37,12 @@ def adapt(
 ) -> None:
     """Adapt a model to a clinic's scans, which need no labels. If that does not help, the weights stay as they are."""
     from toothops import models
+    from toothops.mesh import find_scans
 
-    usual = adapt_schedule(method)
-    epochs = usual.epochs if epochs is None else epochs
-    learning_rate = usual.learning_rate if learning_rate is None else learning_rate
     with terminal(RESUME_HINT) as reporter:
+        usual = adapt_schedule(method, len(find_scans(data)))
+        epochs = usual.epochs if epochs is None else epochs
+        learning_rate = usual.learning_rate if learning_rate is None else learning_rate
         models.adapt(
             data,
             output,

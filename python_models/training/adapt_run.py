@@ -10,6 +10,7 @@ import torch
 from python_models.mats import MatsAdapter, MatsConfig
 from python_models.pipeline.model import Model
 from python_models.pipeline.report import Reporter
+from python_models.semantic import SemanticConfig
 from python_models.training import adapt_task as tasks
 from python_models.training.adapt_check import agreements, hold_out
 from python_models.training.adapt_scans import ClinicScan
@@ -18,7 +19,9 @@ from python_models.training.loop import fit
 from python_models.training.schedule import Method, Schedule
 from python_models.training.sharing import BATCH
 
-_TRIAL_SHARE = 1 / 3
+_TRIAL_SHARE = 0.5
+_DENSE_POINTS = 16_000
+_SCANS_FOR_DENSER = 6
 _KEPT = "Kept the source model's weights"
 
 
@@ -38,7 +41,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Adaptation:
-    """`run` adapts a copy of `source`."""
+    """`run` adapts a copy of `source`. With `denser`, methods that have labels also teach it a finer sample."""
 
     source: Model
     method: Method
@@ -46,15 +49,16 @@ class Adaptation:
     mats: MatsConfig
     checkpoint: Checkpoint
     reporter: Reporter
+    denser: bool = True
 
     def run(self, scans: Sequence[ClinicScan]) -> Outcome:
         if self.method == "source":
             return Outcome(self.source, f"{_KEPT}, as asked.")
-        candidate = replace(self.source, network=copy.deepcopy(self.source.network))
+        candidate = replace(self.source, network=copy.deepcopy(self.source.network), config=self._sampling(len(scans)))
         adapter = MatsAdapter(candidate.network, self.source.source, replace(self.mats, **self._task.settings), BATCH)
         if self.method == "distill":
             return self._checked(candidate, adapter, scans)
-        history = self._fit(adapter, scans, self.schedule.epochs)
+        history = self._fit(adapter, candidate.config, scans, self.schedule.epochs)
         candidate.network.requires_grad_(True)
         return Outcome(candidate, f"Adapted with {self.method}. Nothing checks that it helped.", candidate, history)
 
@@ -67,14 +71,14 @@ class Adaptation:
         adapter.register_buffer("trial", trial := torch.zeros(2, device=adapter.priors.device))  # for a resumed run
         if self.checkpoint.saved_stage() == 0:
             self.reporter.note(f"A trial on {len(learned)} scans, to be checked on the other {len(held)}.")
-            history = self._fit(adapter, learned, trial_epochs)
+            history = self._fit(adapter, candidate.config, learned, trial_epochs)
             trial.copy_(torch.tensor(agreements([self.source, candidate], held)))
             if not trial[1] > trial[0]:
                 verdict = f"{_KEPT}: adapting did not help. {_agreement('held-out', trial.tolist())}"
                 return Outcome(self.source, verdict, candidate, history)
         if self.schedule.epochs > trial_epochs:
             self.reporter.note(f"The trial helped. Going on with all {len(scans)} scans.")
-            history += self._fit(adapter, scans, self.schedule.epochs - trial_epochs, stage=1)
+            history += self._fit(adapter, candidate.config, scans, self.schedule.epochs - trial_epochs, stage=1)
         before, after = final = agreements([self.source, candidate], scans)
         if not after > before:
             verdict = f"{_KEPT}: adapting did not help. {_agreement('all', final)}"
@@ -82,9 +86,22 @@ class Adaptation:
         verdict = f"Adapted. {_agreement('held-out', trial.tolist())} {_agreement('all', final)}"
         return Outcome(candidate, verdict, candidate, history)
 
-    def _fit(self, adapter: MatsAdapter, scans: Sequence[ClinicScan], epochs: int, stage: int = 0) -> History:
+    def _sampling(self, scans: int) -> SemanticConfig:
+        """Much of a good network's error lies between its points, and labels on the faces can teach it a finer sample.
+
+        A few scans cannot. `paper` searches in feature space, at a cost that grows with the square of the points.
+        """
+        config = self.source.config
+        if not (self.denser and self._task is tasks.LabelTask and config.preset == "compact"):
+            return config
+        factor = max(_DENSE_POINTS / max(config.points, SemanticConfig.points), 1) if scans >= _SCANS_FOR_DENSER else 1
+        return replace(config, points=round(config.points * factor), max_density=round(config.max_density * factor, 2))
+
+    def _fit(
+        self, adapter: MatsAdapter, config: SemanticConfig, scans: Sequence[ClinicScan], epochs: int, stage: int = 0
+    ) -> History:
         schedule = replace(self.schedule, epochs=epochs, seed=(self.schedule.seed + stage * 2**31) % 2**32)
-        task = self._task(adapter, self.source.config, scans, epochs)
+        task = self._task(adapter, config, scans, epochs)
         return fit(task, schedule, replace(self.checkpoint, stage=stage), self.reporter)
 
     @property

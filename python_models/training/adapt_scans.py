@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from python_models.pipeline.labelling import Recipe, label_faces
-from python_models.pipeline.locate import SURE, NotAJawError, locate
+from python_models.pipeline.locate import NotAJawError, locate
 from python_models.pipeline.model import Model
 from python_models.pipeline.report import Reporter
 from python_models.training.augment import LabelledJaw
@@ -57,8 +57,6 @@ class ScanPreparer:
         if not placement.whole_arch:
             raise ScanError(f"{path}: only part of an arch was found, whose tooth numbers are too unsure to learn from")
         jaw = named_jaw(path) or placement.jaw
-        if jaw != placement.jaw and placement.jaw_confidence >= SURE:
-            raise ScanError(f"{path}: it is named as the {jaw} jaw, but is shaped like the {placement.jaw} jaw")
         labels = self._labels(path, placement.pose.apply(mesh), jaw)
         if labels is not None and not (fdi.to_class(labels) > 0).any():
             raise ScanError(f"{path}: no tooth is sure enough to learn from")

@@ -14,13 +14,14 @@ from python_models.pipeline.clouds import Region
 from python_models.semantic import SemanticConfig, jaw_input
 from python_models.semantic.network import PointOutput
 from python_models.training.adapt_scans import ClinicScan
-from python_models.training.augment import augment
+from python_models.training.augment import LabelledJaw, augment, mirror
 from python_models.training.losses import segmentation_losses
 from python_models.training.scans import sample_batch
 from python_models.training.sharing import scan_rngs
 from toothops import MatsLoss, fdi
 
 _SHOT_LABEL_WEIGHT = 0.3
+_PARTIAL_CHANCE = 0.05
 
 
 class MatsTask:
@@ -143,11 +144,12 @@ class SsSfdaTask(MatsTask):
 
 
 class LabelTask(MatsTask):
-    """The source's own loss and augmentations, on the labels that the scans were prepared with."""
+    """The source's own loss, on the labels that the scans were prepared with."""
 
     def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, ...]:
         rngs = scan_rngs(scans, rng)
-        jaws = [augment(self.scans[index].labelled(), own) for index, own in zip(scans, rngs, strict=True)]
+        cut = rng.random() < _PARTIAL_CHANCE
+        jaws = [_varied(self.scans[index].labelled(), own, partial=cut) for index, own in zip(scans, rngs, strict=True)]
         clouds = sample_batch([jaw.mesh for jaw in jaws], self.config, rngs)
         classes = fdi.to_class([jaw.labels[cloud.faces.numpy()] for jaw, cloud in zip(jaws, clouds, strict=True)])
         names = jaw_input([self.scans[index].jaw for index in scans])
@@ -155,3 +157,10 @@ class LabelTask(MatsTask):
 
     def objective(self, output: PointOutput, terms: MatsLoss, priors: Tensor, *more: Tensor) -> Tensor:
         return segmentation_losses(output.logits, more[0])["total"]
+
+
+def _varied(jaw: LabelledJaw, rng: np.random.Generator, *, partial: bool) -> LabelledJaw:
+    """Scans as they are teach the most; the source's augmentations keep what the clinic's scans do not show."""
+    if partial or rng.random() < 0.5:
+        return augment(jaw, rng, partial=partial)
+    return mirror(jaw) if rng.random() < 0.5 else jaw

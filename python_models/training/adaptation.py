@@ -44,11 +44,11 @@ def adapt(
     """
     if method not in get_args(Method):
         raise ValueError(f"method must be one of {', '.join(get_args(Method))}, got {method!r}")
-    schedule = for_all_processes(schedule or adapt_schedule(method))
     mats, reporter = mats or MatsConfig(), reporter or Reporter()
     check_units(units)
     source = model if isinstance(model, Model) else load_model(model)
     paths, folder = find_scans(data), Path(output)
+    schedule = for_all_processes(schedule or adapt_schedule(method, len(paths)))
     claim_folder(folder, resume=resume, overwrite=overwrite)
     page = on_first(lambda: claim_report(report, folder, replace=resume or overwrite))
 

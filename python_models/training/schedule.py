@@ -1,11 +1,13 @@
 """How long and how fast a run learns. This module imports no torch, so that `--help` can show the defaults."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.5
+_ADAPT_STEPS = 200
+_FEWEST_ADAPT_EPOCHS = 10
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,18 @@ class Schedule:
 
 SOURCE_SCHEDULE = Schedule(epochs=160, learning_rate=2e-3, weight_decay=0.05)
 DARCH_SCHEDULE = Schedule(epochs=75, learning_rate=3e-3, weight_decay=0.02)
-ADAPT_SCHEDULE = Schedule(epochs=20, learning_rate=5e-4, weight_decay=1e-3)
+ADAPT_SCHEDULE = Schedule(epochs=40, learning_rate=3e-4, weight_decay=1e-3)
 BASELINE_SCHEDULE = Schedule(epochs=10, learning_rate=1e-4, weight_decay=1e-3)
 
 Method = Literal["distill", "mats", "source", "norm", "tent", "shot", "adami", "ss-sfda", "supervised"]
 
 
-def adapt_schedule(method: Method) -> Schedule:
-    """Labels, the pipeline's or true ones, bear a higher rate than a network's own opinion does."""
-    return ADAPT_SCHEDULE if method in ("distill", "supervised") else BASELINE_SCHEDULE
+def adapt_schedule(method: Method, scans: int) -> Schedule:
+    """Labels, the pipeline's or true ones, bear a higher rate than a network's own opinion does.
+
+    They need about 200 steps, so more scans take fewer epochs.
+    """
+    if method not in ("distill", "supervised"):
+        return BASELINE_SCHEDULE
+    epochs = math.ceil(_ADAPT_STEPS * ADAPT_SCHEDULE.batch_size / scans)
+    return replace(ADAPT_SCHEDULE, epochs=min(max(epochs, _FEWEST_ADAPT_EPOCHS), ADAPT_SCHEDULE.epochs))

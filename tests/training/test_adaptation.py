@@ -123,13 +123,12 @@ def test_pseudo_labels_ignore_the_files_own(shipped, scans, tmp_path):
 
 
 def test_junk_is_skipped_and_only_the_report_knows_the_scans(shipped, tmp_path):
-    upper, lower = write_jaws(tmp_path / "Clinic4711")
-    (upper.parent / "misnamed_upper.ply").write_bytes(lower.read_bytes())
+    upper, _ = write_jaws(tmp_path / "Clinic4711")
     (upper.parent / "empty.stl").touch()
     trimesh.creation.box((30, 30, 30)).export(upper.parent / "box.stl")
     upper.rename(upper.with_stem("<b>Patient4711_upper"))
     adapt(upper.parent, tmp_path / "model", shipped, replace(BRIEF, epochs=1), reporter=(heard := Listener()))
-    assert [Path(text.split(":")[0]).stem for text in heard.failures] == ["box", "empty", "misnamed_upper"]
+    assert [Path(text.split(":")[0]).stem for text in heard.failures] == ["box", "empty"]
 
     page = (tmp_path / "model-report.html").read_text()
     assert "&lt;b&gt;Patient4711_upper.ply" in page
