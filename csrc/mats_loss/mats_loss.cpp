@@ -44,17 +44,18 @@ std::tuple<Tensor, Tensor> mats_sums(Tensor logits, Tensor features, Tensor prot
 
 std::tuple<Tensor, Tensor> mats_sums_backward(Tensor grad, Tensor cosines, Tensor logits, Tensor features,
                                               Tensor prototypes, OptionalTensor labels, OptionalTensor lengths,
-                                              double threshold, int64_t similarity) {
+                                              double threshold, int64_t similarity, bool shared) {
   OptionalTensor grad_logits, grad_features;
   for_float_type(logits, [&](auto zero) {
     using T = decltype(zero);
     Call call(logits);
     auto in = read_input<T>(call, logits, features, prototypes, labels, lengths, threshold, similarity);
+    STD_TORCH_CHECK(!shared || in.width == in.classes, "mats_sums_backward: the features are not the logits");
     if (logits.is_cpu())
       in.cosines = const_cast<T*>(call.read<T>(cosines, {in.batch, in.point_count + kSpareRows, in.classes}));
     call.run(MatsSumsBackward<T>{in, call.read<T>(grad, {in.batch, kClassShares + in.classes}),
                                  call.write<T>(grad_logits, {in.batch, in.point_count, in.classes}),
-                                 call.write<T>(grad_features, {in.batch, in.point_count, in.width})});
+                                 call.write_if<T>(!shared, grad_features, {in.batch, in.point_count, in.width})});
   });
   return {*grad_logits, *grad_features};
 }
@@ -86,9 +87,8 @@ STABLE_TORCH_LIBRARY_FRAGMENT(toothops, m) {
       "mats_sums(Tensor logits, Tensor features, Tensor prototypes, Tensor? labels, Tensor? lengths, float threshold, "
       "int similarity) -> (Tensor, Tensor)");
   m.def(
-      "mats_sums_backward(Tensor grad, Tensor cosines, Tensor logits, Tensor features, Tensor prototypes, Tensor? "
-      "labels, "
-      "Tensor? lengths, float threshold, int similarity) -> (Tensor, Tensor)");
+      "mats_sums_backward(Tensor grad, Tensor cosines, Tensor logits, Tensor features, Tensor prototypes, "
+      "Tensor? labels, Tensor? lengths, float threshold, int similarity, bool shared) -> (Tensor, Tensor)");
 }
 TOOTHOPS_REGISTER(m.impl("mats_sums", TORCH_BOX(&mats_sums)); m.impl("mats_terms", TORCH_BOX(&mats_terms));
                   m.impl("mats_sums_backward", TORCH_BOX(&mats_sums_backward));)

@@ -56,7 +56,7 @@ struct MatsSumsBackward {
   MatsInput<T> input;
   const T* grad_sums;  // (batch, kClassShares + classes)
   T* grad_logits;      // like logits
-  T* grad_features;    // like features
+  T* grad_features;    // like features; null if they are the logits, to add their gradient to grad_logits
 
   TOOTHOPS_ENTRY_POINTS;
 };

@@ -14,18 +14,19 @@ class Tile {
  public:
   using V = Vec<T>;
   static constexpr int kVectors = 2, kPoints = kVectors * kLanes<T>;
+  static constexpr int64_t kChannels = 48;
 
   explicit Tile(const MatsInput<T>& input)
       : in_(input),
         softmax_is_shared_(input.features == input.logits && input.width == input.classes &&
                            input.similarity == Similarity::softmax_features),
-        storage_((4 * input.classes + 2 * input.width) * kPoints, T()),
+        storage_((4 * input.classes + kChannels + input.width) * kPoints, T()),
         log_p_(storage_.data()),
         p_(log_p_ + input.classes * kPoints),
         phi_(p_ + input.classes * kPoints),
         log_phi_(phi_ + input.classes * kPoints),
         grad_features_(log_phi_ + input.classes * kPoints),
-        compared_(softmax_is_shared_ ? p_ : grad_features_ + input.width * kPoints) {}
+        compared_(softmax_is_shared_ ? p_ : grad_features_ + kChannels * kPoints) {}
 
   // Evaluates `count` points from the batch's row `first`. Further lanes hold leftovers, and are not used.
   // `cosines` is the tile's (classes, kPoints), which the forward pass writes.
@@ -59,17 +60,33 @@ class Tile {
   }
 
   void backward(const T* grad, T* grad_logits, T* grad_features) {
-    grad_logits += first_ * in_.classes, grad_features += first_ * in_.width;
+    const int64_t classes = in_.classes, width = in_.width;
+    grad_logits += first_ * classes;
+    if (grad_features) grad_features += first_ * width;
     V along[kVectors];
     for (int v = 0; v < kVectors; ++v) {
       logit_gradient(v, grad, grad_logits);
       along[v] = cosine_gradient(v, grad[kSelfEntropy]);
     }
-    multiply<T>({in_.prototypes, 1, in_.width}, log_phi_, kPoints, grad_features_, kPoints, in_.width, in_.classes,
-                kPoints);
-    for (int v = 0; v < kVectors; ++v) feature_gradient(v, along[v], grad_features);
-    transpose(log_p_, kPoints, in_.classes, count_, grad_logits, in_.classes);
-    transpose(grad_features_, kPoints, in_.width, count_, grad_features, in_.width);
+    // A few channels at a time, so that their gradient goes out from the first-level cache.
+    for (int64_t first = 0; first < width; first += kChannels) {
+      const int64_t channels = std::min(kChannels, width - first);
+      for (int64_t d = first; d < first + channels; d += kPanelRows) {
+        const int64_t rows = std::min<int64_t>(kPanelRows, first + channels - d);
+        for (int64_t k = d; k < d + rows && grad_features; ++k) {
+          for (int v = 0; v < kVectors; ++v) prefetch(grad_features + kPoints * width, v * kLanes<T>, width, k);
+        }
+        multiply<T>({in_.prototypes + d, 1, width}, log_phi_, kPoints, grad_features_ + (d - first) * kPoints, kPoints,
+                    rows, classes, kPoints);
+      }
+      for (int v = 0; v < kVectors; ++v) feature_gradient(v, along[v], first, channels);
+      if (grad_features) {
+        transpose(grad_features_, kPoints, channels, count_, grad_features + first, width);
+      } else {
+        add_scaled(log_p_ + first * kPoints, grad_features_, T(1), channels * kPoints);
+      }
+    }
+    transpose(log_p_, kPoints, classes, count_, grad_logits, classes);
   }
 
  private:
@@ -89,7 +106,13 @@ class Tile {
 
   static V greatest(const T* column, int64_t count) {
     V most = row(column, 0);
-    for (int64_t k = 1; k < count; ++k) most = greater(row(column, k), most);
+    int64_t k = 1;
+    for (; k + 4 <= count; k += 4) {
+      const V four =
+          greater(greater(row(column, k), row(column, k + 1)), greater(row(column, k + 2), row(column, k + 3)));
+      most = greater(four, most);
+    }
+    for (; k < count; ++k) most = greater(row(column, k), most);
     return most;
   }
 
@@ -123,7 +146,10 @@ class Tile {
     T* const compared = compared_ + at;
     const T* const next = in_.features + (first_ + kPoints) * width;
     V sq_norm{};
-    const auto add = [&](int64_t d, V value) { prefetch(next, at, width, d), sq_norm += value * value; };
+    const auto add = [&](int64_t d, V value) {
+      prefetch(next, at, width, d);
+      sq_norm = multiply_add(value, value, sq_norm);
+    };
     if (in_.similarity == Similarity::softmax_features && !softmax_is_shared_) {
       write_powers(compared, greatest(compared, width), compared, width, add);
     } else {
@@ -219,13 +245,12 @@ class Tile {
   }
 
   // Normalising removes the part along the vector. What is left is orthogonal to it, so a softmax before only scales.
-  void feature_gradient(int v, V along, const T* out) {
-    T *const grad = grad_features_ + v * kLanes<T>, *const compared = compared_ + v * kLanes<T>;
+  void feature_gradient(int v, V along, int64_t first, int64_t channels) {
+    T *const grad = grad_features_ + v * kLanes<T>, *const compared = compared_ + first * kPoints + v * kLanes<T>;
     const V inverse_norm = points_[v].inverse_norm;
     const V removed = inverse_norm >= 1 / T(kLeastNorm) ? V{} : -along * inverse_norm;
     const bool through_softmax = in_.similarity == Similarity::softmax_features;
-    for (int64_t d = 0, width = in_.width; d < width; ++d) {
-      prefetch(out + kPoints * width, v * kLanes<T>, width, d);
+    for (int64_t d = 0; d < channels; ++d) {
       const V across = multiply_add(removed, row(compared, d), row(grad, d));
       set(grad, d, through_softmax ? across * row(compared, d) : across);
     }
@@ -235,7 +260,7 @@ class Tile {
   const bool softmax_is_shared_;
   Buffer<T> storage_;
   T *const log_p_, *const p_, *const phi_, *const log_phi_;  // (classes, kPoints)
-  T *const grad_features_, *const compared_;                 // (width, kPoints)
+  T *const grad_features_, *const compared_;                 // (kChannels, kPoints) and (width, kPoints)
   Points points_[kVectors];
   int64_t first_;
   int count_;
@@ -298,7 +323,7 @@ void MatsSumsBackward<T>::cpu() const {
       tile.backward(grad_sums + cloud * (kClassShares + input.classes), grad_logits, grad_features);
     }
     std::fill(grad_logits + counted_end * input.classes, grad_logits + end * input.classes, T());
-    std::fill(grad_features + counted_end * input.width, grad_features + end * input.width, T());
+    if (grad_features) std::fill(grad_features + counted_end * input.width, grad_features + end * input.width, T());
   });
 }
 

@@ -102,7 +102,12 @@ __global__ void __launch_bounds__(kPointTileThreads)
       });
       __syncthreads();
       for (int d = team_lane(); d < in.width && exists; d += kPointLanes) {
-        op.grad_features[point * in.width + d] = counted ? tile.direction[d] : 0;
+        const T grad = counted ? tile.direction[d] : 0;
+        if (op.grad_features) {
+          op.grad_features[point * in.width + d] = grad;
+        } else {
+          op.grad_logits[point * in.width + d] += grad;
+        }
       }
     }
   }

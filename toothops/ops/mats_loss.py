@@ -82,7 +82,7 @@ class _Terms(torch.autograd.Function):
         weights: list[float],
     ) -> Tensor:
         inputs = (logits, features, torch.nn.functional.normalize(prototypes, dim=1), labels, lengths)
-        ctx.options = (threshold, similarity)
+        ctx.options, ctx.shared = (threshold, similarity), features is logits
         sums, cosines = kernels.mats_sums.default(*inputs, *ctx.options)
         if prior is None:
             ctx.save_for_backward(None, cosines, *inputs)
@@ -96,7 +96,8 @@ class _Terms(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         jacobian, *inputs = ctx.saved_tensors
         grad_sums = grad if jacobian is None else (grad.view(-1, 1, 1) * jacobian).sum(0)
-        return *kernels.mats_sums_backward.default(grad_sums, *inputs, *ctx.options), *[None] * 7
+        grad_logits, grad_features = kernels.mats_sums_backward.default(grad_sums, *inputs, *ctx.options, ctx.shared)
+        return grad_logits, None if ctx.shared else grad_features, *[None] * 7
 
 
 _terms = traced_as(
@@ -119,5 +120,6 @@ def _(sums: Tensor, *_: Any) -> Any:
 
 
 @torch.library.register_fake("toothops::mats_sums_backward")
-def _(grad: Tensor, cosines: Tensor, logits: Tensor, features: Tensor, *_: Any) -> Any:
-    return logits.new_empty(logits.shape), features.new_empty(features.shape)
+def _(grad: Tensor, cosines: Tensor, logits: Tensor, features: Tensor, *rest: Any) -> Any:
+    *_, shared = rest
+    return logits.new_empty(logits.shape), features.new_empty(0 if shared else features.shape)
