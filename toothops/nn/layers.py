@@ -87,12 +87,17 @@ class GlobalPool(reference.GlobalPool):
         check, weights = _start_call("GlobalPool", self)
         check.floats("features", features, "BNC")
         batch, count, channels = features.shape
-        rows = (check.count("the number of points", count, 1) + GLOBAL_POOL_ROW - 1) // GLOBAL_POOL_ROW
+        # A tracer ties its graph to whether a size is 1, so it is shown a spare, empty row.
+        spare = GLOBAL_POOL_ROW if torch.compiler.is_compiling() else 0
+        rows = (check.count("the number of points", count, 1) + spare + GLOBAL_POOL_ROW - 1) // GLOBAL_POOL_ROW
         padding = (0, rows * GLOBAL_POOL_ROW - count)
         edges = torch.nn.functional.pad(check.promoted(features), (0, 0, *padding))
         index = torch.nn.functional.pad(features.new_zeros((batch, count), dtype=torch.int64), padding, value=-1)
         shape = (batch, rows, GLOBAL_POOL_ROW)
-        return pool_rows(self, weights, edges.view(*shape, channels), index.view(shape)).max(1).values
+        pooled = pool_rows(self, weights, edges.view(*shape, channels), index.view(shape))
+        if spare:
+            pooled = pooled.masked_fill(index.view(shape)[..., :1] < 0, -torch.inf)
+        return pooled.max(1).values
 
 
 def _check_configuration(check: Arguments, in_channels: Any, least: int, widths: Any, activation: Any) -> None:

@@ -62,7 +62,8 @@ class Arguments:
         if isinstance(value, bool) or not isinstance(value, int | torch.SymInt | numbers.Integral):
             raise TypeError(f"{self.op}: {name} must be an integer, got {type(value).__name__}")
         count: Any = value if isinstance(value, int | torch.SymInt) else int(value)
-        if count < least or count > MAX_COUNT:
+        # A tracer would make the upper limit a condition on the caller's sizes. The kernels check it too.
+        if count < least or (not torch.compiler.is_compiling() and count > MAX_COUNT):
             raise ValueError(f"{self.op}: {name} must be from {least} to {MAX_COUNT}, got {count}")
         return count
 
