@@ -24,7 +24,8 @@ def synchronize_norms(network: Network, ranks: Ranks | None = None) -> Network:
         if isinstance(module, nn.SyncBatchNorm):
             continue
         if isinstance(module, _BatchNorm) and not isinstance(module, _SharedNorm):
-            module.__class__ = _shared_twin(type(module))
+            kind: type = type(module)
+            module.__class__ = _shared_twin(kind)
         if isinstance(module, _SharedNorm):
             module.ranks = ranks or Ranks()
     return network
