@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from python_models.pipeline.clouds import Region
-from python_models.pipeline.instances import SMALLEST_TOOTH_MM2
+from python_models.pipeline.instances import SMALLEST_TOOTH_MM2, Survey
 from python_models.pipeline.model import Model
 from python_models.pipeline.pose import Pose, estimate_pose
 from python_models.pipeline.predict import TEETH_PER_JAW, cloud_logits
@@ -57,8 +57,7 @@ def locate(mesh: Mesh, model: Model, units: str | None = None) -> Placement:
         raise NotAJawError(f"No teeth were found: nothing here is shaped like crowns. {advice}")
     if unit != (units or "mm"):
         raise NotAJawError(f"No teeth were found: this is not the size of a jaw. {advice}")
-    # From underneath the network can be as confident, but sees about half as much tooth.
-    best = max(candidates, key=lambda placement: placement.confidence * placement.tooth_share)
+    best = max(candidates, key=lambda placement: _evidence(mesh, model, placement))
     if best.pose.horseshoe:
         return best
     turned = (_judge(mesh, model, best.pose.turned(degrees), unit) for degrees in _TURNS)
@@ -68,6 +67,13 @@ def locate(mesh: Mesh, model: Model, units: str | None = None) -> Placement:
 def is_whole_arch(teeth: np.ndarray) -> bool:
     """Whether these FDI numbers reach the premolars on both sides, and are enough to count along."""
     return len(teeth) >= 8 and len(np.unique(teeth[teeth % 10 >= 4] // 10)) == 2
+
+
+def _evidence(mesh: Mesh, model: Model, placement: Placement) -> float:
+    """From underneath the semantic network can be as confident, but it sees less tooth, and the detector few teeth."""
+    darch = model.darch
+    detections = len(Survey.of(darch, Region(placement.pose.apply(mesh), darch.config)).centroids) if darch else 0
+    return placement.confidence * placement.tooth_share * (1 + detections)
 
 
 def _judge(mesh: Mesh, model: Model, pose: Pose, units: str) -> Placement:

@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 
-from python_models.pipeline.model import DESCRIPTION_FILE, SHIPPED, WEIGHTS_FILE
+from python_models.pipeline.model import DARCH_FILE, DESCRIPTION_FILE, SHIPPED, WEIGHTS_FILE
 from toothops.models import ModelError, load_model, save_model
 
 
@@ -15,7 +15,7 @@ def folder(tmp_path):
 
 def test_a_saved_model_loads_unchanged(tmp_path):
     save_model(load_model(), tmp_path)
-    for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
+    for name in (DESCRIPTION_FILE, WEIGHTS_FILE, DARCH_FILE):
         assert (tmp_path / name).read_bytes() == (SHIPPED / name).read_bytes()
 
 
@@ -32,7 +32,7 @@ def test_loading_leaves_the_random_state_alone():
     assert torch.equal(torch.get_rng_state(), before)
 
 
-@pytest.mark.parametrize("name", [DESCRIPTION_FILE, WEIGHTS_FILE])
+@pytest.mark.parametrize("name", [DESCRIPTION_FILE, WEIGHTS_FILE, DARCH_FILE])
 def test_a_truncated_or_missing_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:200])
     with pytest.raises(ModelError, match="damaged"):
@@ -57,6 +57,15 @@ def test_a_wrong_description_is_refused(folder, edit, message):
     (folder / DESCRIPTION_FILE).write_text(json.dumps(content))
     with pytest.raises(ModelError, match=message):
         load_model(folder)
+
+
+def test_a_description_as_people_save_it_loads_the_same(folder):
+    text = (folder / DESCRIPTION_FILE).read_text()
+    for plain, typed in (('"points": 10000', '"Points": "10000"'), ('"compact"', '"Compact"'), (": 1,", ': "1",')):
+        assert plain in text
+        text = text.replace(plain, typed)
+    (folder / DESCRIPTION_FILE).write_text(text, "utf-8-sig", newline="\r\n")
+    assert load_model(folder).config == load_model().config
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "abacus"])

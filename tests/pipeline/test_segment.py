@@ -1,18 +1,21 @@
+import copy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 import trimesh
 from scipy.spatial.transform import Rotation
 
-from python_models.pipeline.cleanup import remove_islands
+from benchmarks.studies.awkward import rotated
 from python_models.pipeline.pose import estimate_pose
-from python_models.training.augment import LabelledJaw, add_base
+from python_models.training.augment import LabelledJaw, add_base, extract_tooth
 from tests.jaws import jaw
 from tests.mesh.samples import real_scans
 from toothops.mesh import Mesh, find_scans, read_labelled
-from toothops.mesh.sample import Surface
 from toothops.metrics import tooth_iou
-from toothops.models import load_model, segment
+from toothops.models import ModelError, load_model, segment
+from toothops.synthetic import JawConfig, generate_jaw
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +55,8 @@ def test_pose_units_winding_and_face_order_change_nothing(model, plain):
 
 def test_a_sixteen_times_denser_mesh_gets_the_same_teeth(model, plain):
     dense = trimesh.Trimesh(jaw().mesh.vertices, jaw().mesh.faces, process=False).subdivide().subdivide()
-    result = segment(dense, model, "lower", method="semantic")
-    assert tooth_iou(result.labels[: len(plain.labels)], plain.labels) > 0.85
+    result = segment(dense, model, "lower")
+    assert tooth_iou(result.labels[: len(plain.labels)], plain.labels) > 0.9
 
 
 def test_a_base_and_a_loose_fragment_are_gingiva(model, plain):
@@ -99,22 +102,53 @@ def test_wrong_units_are_named(model):
     assert "not in m, name its units with --units" in segment(jaw().mesh, model, units="m").warnings[0]
 
 
-@pytest.mark.parametrize("option", [{"method": "darch"}, {"jaw": "left"}, {"units": "feet"}])
+@pytest.mark.parametrize("option", [{"method": "best"}, {"jaw": "left"}, {"units": "feet"}])
 def test_a_bad_option_is_named(model, option):
     with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
         segment(jaw().mesh, model, **option)
 
 
-def test_islands_take_their_second_class():
-    scan = jaw()
-    truth = np.searchsorted(np.unique(scan.face_labels), scan.face_labels)
-    probabilities = 0.4 * torch.nn.functional.one_hot(torch.from_numpy(truth), 17)
-    clean = remove_islands(Surface.of(scan.mesh), probabilities)
-    assert (clean == truth).mean() > 0.999
-    top = scan.mesh.face_centres()[truth == 7][0]
-    probabilities[np.linalg.norm(scan.mesh.face_centres() - top, axis=1) < 3, 1] = 0.6
-    assert (probabilities.argmax(1).numpy() != truth).sum() > 20
-    assert (remove_islands(Surface.of(scan.mesh), probabilities) != clean).sum() <= 2  # faces on the border
+def test_darch_alone_finds_the_same_teeth(model, plain):
+    result = segment(jaw().mesh, model, "lower", method="darch")
+    assert numbers(result) == numbers(plain)
+    assert tooth_iou(result.face_labels, jaw().face_labels) > 0.85
+
+
+def test_a_model_without_darch_segments_but_refuses_that_method(model, plain):
+    alone = replace(model, darch=None)
+    assert numbers(segment(jaw().mesh, alone, "lower")) == numbers(plain)
+    with pytest.raises(ModelError, match="has no DArch"):
+        segment(jaw().mesh, alone, method="darch")
+
+
+def test_the_semantic_network_decides_the_numbers_and_a_closed_gap_is_reported(model, plain):
+    changed = replace(model, network=copy.deepcopy(model.network))
+    with torch.no_grad():
+        for values in changed.network.classifier.parameters():
+            values[[8, 16]] = values[[7, 15]]
+        changed.network.classifier.bias[[7, 15]] -= 20
+    result = segment(jaw().mesh, changed, "lower")
+    assert set(numbers(result)) ^ set(numbers(plain)) == {37, 38, 47, 48}
+    assert result.warnings[-1].endswith("numbers are unsure: 47, 37.")
+
+
+def test_gaps_stay_gaps_and_third_molars_are_found(model):
+    scan = generate_jaw(3, "upper", JawConfig(True, spacing=0.8))
+    sparse = LabelledJaw(scan.mesh, scan.face_labels)
+    assert numbers(segment(sparse.mesh, model, "upper")) == sparse.teeth.tolist() and len(sparse.teeth) == 16
+    for tooth in (12, 16, 24):
+        sparse = extract_tooth(sparse, tooth)
+    result = segment(sparse.mesh, model, "upper")
+    assert numbers(result) == sparse.teeth.tolist()
+    assert tooth_iou(result.face_labels, sparse.labels) > 0.85
+
+
+def test_holes_and_faces_without_area_change_no_tooth(model, plain):
+    mesh = jaw().mesh
+    kept = np.random.default_rng(0).random(len(mesh.faces)) > 0.03
+    result = segment(Mesh(mesh.vertices, np.vstack([mesh.faces[kept], mesh.faces[:500, [0, 0, 1]]])), model, "lower")
+    assert numbers(result) == numbers(plain)
+    assert tooth_iou(result.face_labels[:-500], plain.face_labels[kept]) > 0.93
 
 
 def test_a_teapot_has_no_teeth(model):
@@ -129,10 +163,8 @@ def test_clinic_scans_have_teeth(model, name, least):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("source", "floor"), [("iosseg-test", 0.78), ("teeth3ds", 0.65), ("meshs", 0.65)])
-def test_the_shipped_model_reaches_its_floors(model, source, floor):
-    scores = [
-        tooth_iou(segment(path, model, method="semantic").face_labels, read_labelled(path).face_labels)
-        for path in find_scans(real_scans(source))
-    ]
-    assert np.mean(scores) >= floor
+@pytest.mark.parametrize("source", ["iosseg-test", "teeth3ds", "meshs"])
+def test_the_shipped_model_reaches_its_floor_in_any_pose(model, source):
+    scans, rng = map(read_labelled, find_scans(real_scans(source))), np.random.default_rng(0)
+    scores = [tooth_iou(segment(rotated(scan.mesh, rng), model).face_labels, scan.face_labels) for scan in scans]
+    assert np.mean(scores) >= 0.85
