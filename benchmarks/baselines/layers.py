@@ -95,9 +95,10 @@ def mats_loss(
     gamma: float = 0.2,
     threshold: float = 0.9,
     similarity: str = "softmax_features",
+    ranks: None = None,
 ) -> MatsLoss:
     """The default similarity, without the reference's masks."""
-    assert similarity == "softmax_features"
+    assert similarity == "softmax_features" and ranks is None
     log_p = logits.log_softmax(2)
     p = log_p.exp()
     compared = p if features is logits else features.softmax(2)

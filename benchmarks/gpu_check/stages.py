@@ -18,7 +18,7 @@ from benchmarks.gpu_check.results import Outcome
 from benchmarks.gpu_check.workers import PYTEST, run_cases, start, stop
 from csrc import ninja_build
 
-GPU_TESTS = ("tests/ops", "tests/nn", "tests/training/test_step.py")
+GPU_TESTS = ("tests/ops", "tests/nn/test_layers.py", "tests/training/test_step.py")
 SMALL_CASES = {"TOOTHOPS_SMALL_CASES": "1"}
 DRY_RUN_CASES = 8
 

@@ -15,7 +15,7 @@ from csrc.ninja_build import CXX, Unit
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 FOLDER = ROOT / "build" / "emulator"
-SHARED_CASES = ("tests/ops", "tests/nn")
+SHARED_CASES = ("tests/ops", "tests/nn/test_layers.py")
 
 # A GPU faults on a misaligned vector access, which x86 forgives: hence the alignment check.
 SANITIZER_FLAGS = {

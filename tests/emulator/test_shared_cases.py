@@ -10,12 +10,15 @@ from tests.emulator import build
 
 # Sanitizer, share, shares. The emulator uses one core, and ThreadSanitizer is several times the slower.
 RUNS = [("address", 0, 1), ("thread", 0, 2), ("thread", 1, 2)]
+# These clouds test arithmetic, or tie as the lattice does. They add no path through the barriers.
+FOR_RACES = " and ".join(f"not [{cloud}-cpu" for cloud in ("tiny", "huge", "far", "twice", "clusters"))
 
 
 def run_cases(module, run):
     sanitizer, share, shares = run
     environment = {"TOOTHOPS_EMULATOR_SEED": str(RUNS.index(run))} | build.environment(module, sanitizer)
-    command = build.pytest_command(["-q", "-rf", "--share", str(share), str(shares), *build.SHARED_CASES])
+    chosen = ["--share", str(share), str(shares), *(["-k", FOR_RACES] if sanitizer == "thread" else [])]
+    command = build.pytest_command(["-q", "-rf", *chosen, *build.SHARED_CASES])
     return subprocess.run(command, env=environment, cwd=build.ROOT, capture_output=True, text=True)
 
 
