@@ -10,7 +10,7 @@ from torch import Tensor
 import toothops
 from benchmarks import inputs
 from benchmarks.baselines import gpu, search
-from benchmarks.cases import OURS, Case, Contender, contest
+from benchmarks.cases import OURS, Case, Contender, called, contest
 from benchmarks.checks import assert_same_distances
 from benchmarks.conftest import Measure
 from toothops.profiling import cost
@@ -80,10 +80,6 @@ BALL_CASES = [
     ball_case("sweep", "cube", 1, 256, 50_000, 2048, 10, "index"),
     ball_case("sweep", "duplicates", 1, 2048, 16_000, 64, 4, "index"),
 ]
-
-
-def called(function: Callable[..., Any]) -> Callable[..., Callable[[], Any]]:
-    return lambda *arguments: partial(function, *arguments)
 
 
 def is_low(case: Case, device: str) -> bool:

@@ -1,7 +1,5 @@
 """Assignment and non-maximum suppression."""
 
-from functools import partial
-
 import torch
 from torch import Tensor
 from torch.testing import assert_close
@@ -9,7 +7,7 @@ from torch.testing import assert_close
 import toothops
 from benchmarks import inputs
 from benchmarks.baselines import selection
-from benchmarks.cases import OURS, Case, Contender, contest
+from benchmarks.cases import OURS, Case, Contender, called, contest
 from benchmarks.conftest import Measure
 from toothops.profiling import cost
 
@@ -43,13 +41,13 @@ SUPPRESS_CASES = [
     suppress_case("sweep", 1, 10_000, 5),
     suppress_case("sweep", 1, 100_000, 0.5),
 ]
-ASSIGN = [Contender(OURS, toothops.assign), Contender("scipy", selection.scipy_assign)]
+ASSIGN = [Contender(OURS, called(toothops.assign)), Contender("scipy", called(selection.scipy_assign))]
 SUPPRESS = [
-    Contender(OURS, toothops.suppress),
-    Contender("numpy", selection.numpy_suppress, suits=lambda case, _: case.count <= 10_000),
-    Contender("numpy, all pairs", selection.matrix_suppress, suits=lambda case, _: case.count <= 1000),
-    Contender("scipy", selection.tree_suppress),
-    Contender("PyTorch", selection.torch_suppress, suits=lambda case, _: case.count <= 1000),
+    Contender(OURS, called(toothops.suppress)),
+    Contender("numpy", called(selection.numpy_suppress), suits=lambda case, _: case.count <= 10_000),
+    Contender("numpy, all pairs", called(selection.matrix_suppress), suits=lambda case, _: case.count <= 1000),
+    Contender("scipy", called(selection.tree_suppress)),
+    Contender("PyTorch", called(selection.torch_suppress), suits=lambda case, _: case.count <= 1000),
 ]
 
 
@@ -65,7 +63,7 @@ def test_assign(measure: Measure, device: torch.device, case: Case, contender: C
         return distances.double().gather(2, index.cpu().unsqueeze(2)).sum(1)
 
     measure(
-        partial(contender.make, distances.to(device)),
+        contender.make(distances.to(device)),
         lambda index: assert_close(total(index), total(selection.scipy_assign(distances)), rtol=1e-12, atol=0),
         cost.assignment(case.batch, case.rows, case.columns),
     )
@@ -81,5 +79,5 @@ def test_suppress(measure: Measure, device: torch.device, case: Case, contender:
         expected = toothops.reference.suppress(toothops.gather(centers, best), scores.gather(1, best), case.radius)
         assert keep.cpu().gather(1, best).equal(expected)
 
-    run = partial(contender.make, centers.to(device), scores.to(device), case.radius)
+    run = contender.make(centers.to(device), scores.to(device), case.radius)
     measure(run, check, cost.suppression(case.batch, case.count))

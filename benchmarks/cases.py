@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pytest
@@ -37,6 +38,10 @@ class Contender:
 
     def runs(self, case: Case, device: str) -> bool:
         return device in self.devices and importlib.util.find_spec(self.module) is not None and self.suits(case, device)
+
+
+def called(function: Callable[..., Any]) -> Callable[..., Callable[[], Any]]:
+    return lambda *arguments: partial(function, *arguments)
 
 
 def contest(cases: Iterable[Case], contenders: Iterable[Contender]) -> pytest.MarkDecorator:

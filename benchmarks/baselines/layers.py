@@ -97,11 +97,11 @@ def mats_loss(
     similarity: str = "softmax_features",
     ranks: None = None,
 ) -> MatsLoss:
-    """The default similarity, without the reference's masks."""
-    assert similarity == "softmax_features" and ranks is None
+    """The two floored similarities, without the reference's masks."""
+    assert similarity in ("softmax_features", "clamp") and ranks is None
     log_p = logits.log_softmax(2)
     p = log_p.exp()
-    compared = p if features is logits else features.softmax(2)
+    compared = features if similarity == "clamp" else p if features is logits else features.softmax(2)
     phi = (normalize(compared, dim=2) @ normalize(prototypes, dim=1).T).clamp(min=FLOOR)
     top, label = log_p.max(2, keepdim=True)
     pseudo_label = -(top * (phi.gather(2, label) * (top.exp() >= threshold)).detach()).mean()
