@@ -8,10 +8,12 @@ import torch
 
 from python_models.pipeline.clouds import Region
 from python_models.pipeline.instances import SMALLEST_TOOTH_MM2, Survey
+from python_models.pipeline.jaw import likeliest_jaw
 from python_models.pipeline.model import Model
 from python_models.pipeline.pose import Pose, estimate_pose
 from python_models.pipeline.predict import TEETH_PER_JAW, cloud_logits
 from python_models.pipeline.units import MILLIMETRES, plausible_units
+from python_models.points import POSITION
 from toothops import fdi
 from toothops.mesh import Mesh
 
@@ -19,6 +21,7 @@ SURE = 0.85
 
 _TURNS = range(30, 360, 30)
 _CLEAR_CROWNS = 0.5
+_WHOLE_CROWN_MM2 = 40
 
 
 class NotAJawError(ValueError):
@@ -81,11 +84,13 @@ def _judge(mesh: Mesh, model: Model, pose: Pose, units: str) -> Placement:
     features = region.sample(np.random.default_rng(0)).features
     probabilities = cloud_logits(model.network, features, None).softmax(1)
     by_jaw = probabilities[:, 1:].unflatten(1, (len(fdi.JAWS), TEETH_PER_JAW))
-    jaw_shares = by_jaw.sum((0, 2)) / by_jaw.sum().clamp_min(1e-12)
     top, classes = torch.cat([probabilities[:, :1], by_jaw.sum(1)], 1).max(1)
     areas = torch.bincount(classes) * region.area / len(classes)
     teeth = fdi.from_class(np.flatnonzero(areas[1:].numpy() >= SMALLEST_TOOTH_MM2) + 1)
     confidence = float(top[classes > 0].mean()) if len(teeth) else 0.0
     tooth_share = 1 - float(probabilities[:, 0].mean())
-    jaw = fdi.JAWS[int(jaw_shares.argmax())]
-    return Placement(pose, units, jaw, float(jaw_shares.max()), confidence, tooth_share, is_whole_arch(teeth))
+    whole = np.flatnonzero(areas[1:].numpy() >= _WHOLE_CROWN_MM2) + 1
+    centroids = {int(fdi.from_class(each)): features[classes == each, POSITION].mean(0).numpy() for each in whole}
+    upper, lower = by_jaw.sum((0, 2)).tolist()
+    jaw, jaw_confidence = likeliest_jaw(upper / max(upper + lower, 1e-12), centroids)
+    return Placement(pose, units, jaw, jaw_confidence, confidence, tooth_share, is_whole_arch(teeth))

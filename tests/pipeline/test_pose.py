@@ -3,6 +3,7 @@ import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
 
+from python_models.pipeline.jaw import likeliest_jaw
 from python_models.pipeline.pose import estimate_pose
 from python_models.pipeline.units import plausible_units
 from python_models.training.augment import LabelledJaw, add_base
@@ -36,3 +37,20 @@ def test_a_shape_without_crowns_has_no_pose(shape):
 def test_units_follow_from_the_size(unit, size):
     mesh = jaw().mesh
     assert plausible_units(Mesh(mesh.vertices / size, mesh.faces)) == unit
+
+
+@pytest.mark.parametrize(
+    ("network", "spacing", "teeth", "expected"),
+    [
+        (1.0, 5.6, 6, "lower"),
+        (0.0, 7.8, 6, "upper"),
+        (0.9, 6.6, 6, "upper"),
+        (0.9, 5.6, 3, "upper"),
+        (0.2, 0, 0, "lower"),
+    ],
+)
+def test_clearly_sized_front_teeth_outvote_the_network(network, spacing, teeth, expected):
+    centroids = {
+        tooth: np.array([spacing * place, 0, 0]) for place, tooth in enumerate((13, 12, 11, 21, 22, 23)[:teeth])
+    }
+    assert likeliest_jaw(network, centroids)[0] == expected
