@@ -1,63 +1,22 @@
 """What every op and layer promises, whatever it computes."""
 
+import copy
+import io
+from functools import partial
+
 import pytest
 import torch
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import checkpoint
 
-import toothops
+from tests.ops.calls import CALLS, make_inputs, outputs_and_gradients
 from tests.variants import EMULATED, native_only
-
-
-class Call(torch.nn.Module):
-    """An op as a module of (points (B, N, 3), features (B, N, 8))."""
-
-    def __init__(self, function, layer=None):
-        super().__init__()
-        self.function, self.layer = function, layer
-
-    def forward(self, points, features):
-        return self.function(*([] if self.layer is None else [self.layer]), points, features)
-
-
-def loss(points, features):
-    return toothops.mats_loss(features, points, features.new_ones(8, 3).tril(), features.new_ones(8) / 8, threshold=0)
-
-
-CALLS = {
-    "knn": lambda: Call(lambda p, f: tuple(toothops.knn(p[:, :5] * 2, p, 3))),
-    "knn_graph": lambda: Call(lambda p, f: tuple(toothops.knn_graph(f, 3, include_self=False))),
-    "ball_query": lambda: Call(lambda p, f: tuple(toothops.ball_query(p[:, :5] * 2, p, 50.0, 3))),
-    "fps": lambda: Call(lambda p, f: toothops.gather(f, toothops.farthest_point_sample(p, 4))),
-    "interpolate": lambda: Call(lambda p, f: toothops.interpolate(f, toothops.knn(p * 2, p, 3))),
-    "group_votes": lambda: Call(lambda p, f: tuple(toothops.group_votes(p[:, :5] * 2, p, f, 1.5, 3))),
-    "assign": lambda: Call(lambda p, f: toothops.gather(f, toothops.assign(p))),
-    "suppress": lambda: Call(lambda p, f: f * toothops.suppress(p, f[..., 0], 1.5).unsqueeze(2)),
-    "mats_loss": lambda: Call(lambda p, f: loss(p, f)[1:4]),
-    "EdgeConv": lambda: Call(
-        lambda layer, p, f: layer(f, toothops.knn_graph(p, 3).index),
-        toothops.nn.EdgeConv(8, (4, 5, 3), activation="mish"),
-    ),
-    "SetAbstraction": lambda: Call(
-        lambda layer, p, f: layer(p[:, :5], p, f), toothops.nn.SetAbstraction(8, (4,), 2.0, 3)
-    ),
-    "GlobalPool": lambda: Call(lambda layer, p, f: layer(f), toothops.nn.GlobalPool(8, 4)),
-}
 
 
 @pytest.fixture(params=CALLS)
 def call(request, device):
     return CALLS[request.param]().to(device)
-
-
-def make_inputs(device, count=9, dtype=torch.float32):
-    return [torch.randn(2, count, width, dtype=dtype, device=device, requires_grad=True) for width in (3, 8)]
-
-
-def outputs_and_gradients(call, inputs):
-    outputs = tree_leaves(call(*inputs))
-    total = sum(output.square().sum() + output.sum() for output in outputs if output.requires_grad)
-    return outputs, torch.autograd.grad(total, inputs, materialize_grads=True)
 
 
 def test_strides_do_not_matter_and_inputs_stay_unchanged(call, device):
@@ -67,6 +26,17 @@ def test_strides_do_not_matter_and_inputs_stay_unchanged(call, device):
     transposed = inputs[1].transpose(1, 2).contiguous().transpose(1, 2)
     assert_close(outputs_and_gradients(call, [sliced, transposed]), outputs_and_gradients(call, inputs))
     assert_close(inputs, before, rtol=0, atol=0)
+
+
+def test_an_expanded_gradient_acts_as_its_copy(call, device):
+    inputs = make_inputs(device)
+    outputs = [output for output in tree_leaves(call(*inputs)) if output.requires_grad]
+    expanded = [output.new_full((), 0.5).expand_as(output) for output in outputs]
+    gradients = [
+        torch.autograd.grad(outputs, inputs, pulls, retain_graph=True, materialize_grads=True)
+        for pulls in (expanded, [pull.contiguous() for pull in expanded])
+    ]
+    assert_close(*gradients)
 
 
 def test_alignment_does_not_matter(call, device):
@@ -115,19 +85,42 @@ def test_autocast_changes_nothing(call, device):
 
 
 @native_only
-def test_compiles_as_one_graph_with_changing_sizes(call, device):
-    torch.compiler.reset()
-    compiled = torch.compile(call, fullgraph=True, dynamic=True, backend="aot_eager")
-    for count in (9, 14):
-        inputs = make_inputs(device, count)
-        assert_close(outputs_and_gradients(compiled, inputs), outputs_and_gradients(call, inputs))
+def test_inference_mode_and_checkpointing_change_nothing(call, device):
+    inputs = make_inputs(device)
+    expected = outputs_and_gradients(call, inputs)
+    assert_close(outputs_and_gradients(partial(checkpoint, call, use_reentrant=False), inputs), expected)
+    with torch.inference_mode():
+        assert_close(tree_leaves(call(*(value.clone() for value in inputs))), expected[0])
+
+
+# Clouds and points. The first shares no size with a width, which torch would take for a rule.
+SIZES = [(6, 14), (2, 9), (3, 250), (7, 501)]
 
 
 @native_only
-def test_exports_with_its_gradient(call, device):
-    inputs = make_inputs(device)
-    exported = torch.export.export(call.eval(), tuple(value.detach() for value in inputs)).module()
-    assert_close(outputs_and_gradients(exported, inputs), outputs_and_gradients(call, inputs))
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def test_compiles_once_as_one_graph_for_every_size(call, device, backend):
+    torch.compiler.reset()
+    twin = copy.deepcopy(call)
+    compiled = torch.compile(twin, fullgraph=True, dynamic=True, backend=backend)
+    for step, (batch, count) in enumerate(SIZES):
+        inputs = make_inputs(device, count, batch=batch)
+        with torch.compiler.set_stance("fail_on_recompile" if step else "default"):
+            got = outputs_and_gradients(compiled, inputs)
+        assert_close(got, outputs_and_gradients(call, inputs), rtol=1e-3, atol=1e-3)
+    assert_close(twin.state_dict(), call.state_dict())
+
+
+@native_only
+def test_exports_for_every_size_with_its_gradient(call, device):
+    example = tuple(value.detach() for value in make_inputs(device, 14))
+    sizes = {0: torch.export.Dim("clouds"), 1: torch.export.Dim("points", min=6)}
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(call.eval(), example, dynamic_shapes=(sizes, sizes)), file)
+    exported = torch.export.load(file).module()
+    for batch, count in [*SIZES, (1, 6)]:
+        inputs = make_inputs(device, count, batch=batch)
+        assert_close(outputs_and_gradients(exported, inputs), outputs_and_gradients(call, inputs))
 
 
 @native_only
