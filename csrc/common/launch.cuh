@@ -27,6 +27,7 @@ __device__ __forceinline__ void device_assert(bool holds, const char* message) {
 
 inline void check_cuda(cudaError_t status, const char* action) {
   if (status != cudaSuccess) {
+    cudaGetLastError();  // else the next launch would report this error as its own
     throw std::runtime_error(std::string("toothops: CUDA failed to ") + action + ": " + cudaGetErrorString(status));
   }
 }
