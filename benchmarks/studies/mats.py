@@ -13,11 +13,11 @@ from typing import Any
 
 from benchmarks.studies import mats_tables
 from benchmarks.studies.mats_data import Workspace
-from benchmarks.studies.mats_plan import BASELINE_STEPS, BASELINES, DEFAULT_ABLATION, MATS_CHANGES, Run, plan
+from benchmarks.studies.mats_plan import BASELINE_STEPS, BASELINES, DENSER_ONLY, MATS_CHANGES, NOT_DENSER, Run, plan
 from benchmarks.studies.mats_scores import ScoredScan, summary
 from python_models.mats import MatsConfig
 from python_models.pipeline.report import Reporter
-from python_models.training.adapt_run import Adaptation
+from python_models.training.adapt_run import Adaptation, refined
 from python_models.training.adapt_scans import ClinicScan
 from python_models.training.checkpoint import Checkpoint
 from python_models.training.scans import patient_of
@@ -59,8 +59,10 @@ def measure(space: Workspace, run: Run) -> dict[str, Any]:
     schedule = replace(schedule, learning_rate=change.pop("learning_rate", schedule.learning_rate))
     with TemporaryDirectory() as folder:
         checkpoint, source = Checkpoint(Path(folder), {}, resume=False), space.model(run.model)
+        if run.change == DENSER_ONLY:
+            source = refined(source)
         adaptation = Adaptation(source, run.method, schedule, MatsConfig(**change), checkpoint, Reporter())
-        outcome = replace(adaptation, **DEFAULT_ABLATION.get(run.change, {})).run(scans)
+        outcome = replace(adaptation, refine=run.change != NOT_DENSER).run(scans)
     course = {"scans": len(scans), "epochs": len(outcome.history), "rate": schedule.learning_rate}
     verdict = {"kept_source": outcome.kept_source, "verdict": outcome.verdict}
     scores = [
@@ -74,6 +76,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds iosseg-train, iosseg-test, wei546, teeth3ds and meshs")
     parser.add_argument("work", type=Path, help="for the source models, pseudo-labels and finished runs")
     parser.add_argument("--only", default="", help="a regular expression for the names of the runs to make now")
+    parser.add_argument("--publish", action="store_true", help="write the results and tables even if runs are left")
     arguments = parser.parse_args()
     space = Workspace(arguments.data.resolve(), arguments.work.resolve())
     files = {run: space.work / "runs" / (re.sub(r"[^\w.]+", "-", run.name) + ".json") for run in plan()}
@@ -82,10 +85,11 @@ def main() -> None:
             start, row = time.process_time(), measure(space, run)
             atomic_write(file, json.dumps(row).encode())
             print(f"{run.name}: tooth IoU {row['tooth_iou']}, {time.process_time() - start:.0f} CPU s", flush=True)
-    if left := sum(not file.exists() for file in files.values()):
-        print(f"{left} of {len(files)} runs are left.")
+    finished = [file.read_text() for file in files.values() if file.exists()]
+    print(f"{len(finished)} of {len(files)} runs are finished.")
+    if len(finished) < len(files) and not arguments.publish:
         return
-    rows = ",\n".join(file.read_text() for file in files.values())
+    rows = ",\n".join(finished)
     atomic_write(mats_tables.RESULTS, f"[\n{rows}\n]\n".encode())
     mats_tables.main()
 

@@ -27,7 +27,7 @@ ABLATION: dict[str, dict[str, Any]] = {
 READINGS: dict[str, dict[str, Any]] = {
     "g(x) is the classifier's input": {"layer": "features"},
     "Softmax of the cosines": {"similarity": "softmax"},
-    "Cosines clamped": {"similarity": "clamp"},
+    "Softmax of g before the cosine": {"similarity": "softmax_features"},
     "Prototypes' softmax over features": {"separation": "features"},
     "Sums over points, which silence the prior": {"alpha": 0},
     "One prior for both jaws": {"prior": "pooled"},
@@ -43,7 +43,9 @@ SWEEP: dict[str, tuple[float, ...]] = {
     "learning_rate": (1e-6, 1e-5, 3e-4),
 }
 MATS_CHANGES = ABLATION | READINGS | {f"{name} {value:.2g}": {name: value} for name in SWEEP for value in SWEEP[name]}
-DEFAULT_ABLATION = {"At the source's 10,000 points": {"denser": False}}
+DENSER_ONLY = "Source at 20,000 points, not adapted"
+NOT_DENSER = "Default, kept at 10,000 points"
+SAMPLING_CASES = [*(("source", name) for name in REAL), *(("shipped", name) for name in UNSEEN_BY_SHIPPED)]
 
 Given = Literal["all", "most", "three", "uppers", "junk"]
 
@@ -71,40 +73,28 @@ class Run:
 
 
 SAFETY = {
-    "3 scans": [
-        *(Run("source", target, "distill", "three") for target in REAL),
-        *(Run("shipped", target, "distill", "three") for target in UNSEEN_BY_SHIPPED),
-    ],
+    "3 scans": [Run(model, target, "distill", "three") for model, target in SAMPLING_CASES],
     "Upper jaws only": [Run("source", "wei546", "distill", "uppers")],
     "5 junk files added": [Run("source", "meshs", "distill", "junk")],
     "The source's own scans": [Run("source", "iosseg", "distill")],
 }
-# Two readings beat the chosen ones at first sight, and get a second look.
-CLAMP_SEEDS = [
-    Run("source", "wei546", "mats", change=change, seed=seed) for change in ("", "Cosines clamped") for seed in (1, 2)
-]
-NORMS_ON_UPPERS = [Run("source", "wei546", "mats", "uppers", change) for change in ("", "Norms in training mode")]
 
 
 def plan() -> list[Run]:
     ends: tuple[Method, ...] = ("source", "distill")
     brief: tuple[Method, ...] = (*ends, "mats")
     return [
-        *(Run("source", target, method) for method in (*ends, *BASELINES) for target in REAL),
-        *(Run("shipped", target, method) for method in brief for target in UNSEEN_BY_SHIPPED),
+        *(Run(model, target, method) for model, target in SAMPLING_CASES for method in brief),
+        *(Run(model, target, "source", change=DENSER_ONLY) for model, target in SAMPLING_CASES),
+        *(Run("source", target, method) for method in BASELINES for target in REAL),
         Run("source", "iosseg", "source"),
         *(run for runs in SAFETY.values() for run in runs),
-        *(Run("source", target, method, "most") for method in ON_UNSEEN for target in REAL),
-        *(Run("source", "wei546", "distill", change=change) for change in DEFAULT_ABLATION),
         *(Run("source", "wei546", "mats", change=change) for change in MATS_CHANGES),
-        *CLAMP_SEEDS,
-        *NORMS_ON_UPPERS,
-        *(Run("source", target, method) for method in (*ends, *BASELINES) for target in GENERATED),
+        *(Run("source", target, "mats", seed=seed) for seed in SEEDS["mats"] for target in REAL),
+        *(Run("source", "wei546", method, "most") for method in ON_UNSEEN),
+        *(Run(model, target, "distill", change=NOT_DENSER) for model, target in SAMPLING_CASES),
+        *(Run("source", target, method) for target in GENERATED for method in (*ends, *BASELINES)),
         *(Run("source-30", "wei546", method) for method in brief),
-        *(
-            Run("source", target, method, seed=seed)
-            for method in SEEDS
-            for seed in SEEDS[method][1:]
-            for target in REAL
-        ),
+        *(Run("source", target, method, "most") for target in REAL for method in ON_UNSEEN),
+        *(Run("source", target, "distill", seed=seed) for seed in SEEDS["distill"] for target in REAL),
     ]

@@ -29,6 +29,7 @@ _TITLES: dict[Method, str] = {
     "supervised": "Target labels",
 }
 _TYPES = ("Central incisor", "Lateral incisor", "Canine", "Premolar 1", "Premolar 2", "Molar 1", "Molar 2")
+_NOT_RUN = "not run"
 
 
 def read_results() -> Results:
@@ -36,69 +37,77 @@ def read_results() -> Results:
     return {Run(*(row[field.name] for field in fields(Run))): row for row in rows}
 
 
-def cell(row: dict[str, Any], score: str = "tooth_iou") -> str:
-    return f"{row[score]:.1f}" + ("†" if row["kept_source"] and row["method"] != "source" else "")
+def cell(results: Results, run: Run, score: str = "tooth_iou") -> str:
+    if run not in results:
+        return _NOT_RUN
+    return f"{results[run][score]:.1f}" + ("†" if results[run]["kept_source"] and run.method != "source" else "")
 
 
 def scores_row(results: Results, title: str, runs: Sequence[Run], score: str = "tooth_iou") -> list[str]:
-    """One score on several targets, its mean, and the mean share of the source model's error that is gone."""
-    after = [results[run][score] for run in runs]
-    before = [results[replace(run, method="source")][score] for run in runs]
-    removed = fmean((new - old) / (100 - old) for new, old in zip(after, before, strict=True))
-    return [title, *(cell(results[run], score) for run in runs), f"{fmean(after):.1f}", f"{round(100 * removed)}%"]
+    """One score on several targets, and the mean share of the source model's error that is gone."""
+    removed = ""
+    if all(run in results for run in runs) and (runs[0].method, runs[0].change) != ("source", ""):
+        pairs = ((results[replace(run, method="source", change="")][score], results[run][score]) for run in runs)
+        removed = f"{round(100 * fmean((new - old) / (100 - old) for old, new in pairs))}%"
+    return [title, *(cell(results, run, score) for run in runs), removed]
 
 
 def by_method(results: Results, model: str, targets: Sequence[str], given: Given = "all") -> str:
     runs = {title: [Run(model, name, method, given) for name in targets] for method, title in _TITLES.items()}
-    runs = {title: each for title, each in runs.items() if each[0] in results}
+    controls: tuple[tuple[str, Method], ...] = ((plan.NOT_DENSER, "distill"), (plan.DENSER_ONLY, "source"))
+    runs |= {change: [Run(model, name, method, given, change) for name in targets] for change, method in controls}
+    runs = {title: each for title, each in runs.items() if each[0] in plan.plan()}
     rows = [scores_row(results, title, each) for title, each in runs.items()]
-    rows += [
-        scores_row(results, f"{title}, `full`", each, "full") for title, each in runs.items() if each[0].scores_full
-    ]
-    return table(["Tooth IoU", *targets, "Mean", "Error removed"], rows)
+    rows += [scores_row(results, f"{name}, `full`", each, "full") for name, each in runs.items() if each[0].scores_full]
+    return table(["Tooth IoU", *targets, "Error removed"], rows)
 
 
 def other_scores(results: Results, given: Given) -> str:
+    """Means over the targets for which every method has run."""
+    methods = [method for method in _TITLES if Run("source", plan.REAL[0], method, given) in plan.plan()]
+    targets = [name for name in plan.REAL if all(Run("source", name, method, given) in results for method in methods)]
+
     def row(method: Method) -> list[str]:
-        rows = [results[Run("source", name, method, given)] for name in plan.REAL]
+        rows = [results[Run("source", name, method, given)] for name in targets]
         means = [fmean(row[score] for row in rows) for score in ("dice", "accuracy")]
         means += [fmean(row["types"][str(position)] for row in rows) for position in range(1, len(_TYPES) + 1)]
         return [_TITLES[method], *(f"{mean:.1f}" for mean in means)]
 
-    methods = [method for method in _TITLES if Run("source", plan.REAL[0], method, given) in results]
-    return table(["Mean of the targets", "Dice", "Accuracy", *_TYPES], map(row, methods))
+    return table([f"Mean of {', '.join(targets)}", "Dice", "Accuracy", *_TYPES], map(row, methods)) if targets else ""
 
 
 def seeds(results: Results) -> str:
     def row(method: Method) -> list[str]:
         runs = ([Run("source", name, method, seed=seed) for seed in plan.SEEDS[method]] for name in plan.REAL)
-        return [_TITLES[method], *(", ".join(cell(results[run]) for run in each) for each in runs)]
+        return [_TITLES[method], *(", ".join(cell(results, run) for run in each) for each in runs)]
 
     return table(["Tooth IoU by seed", *plan.REAL], map(row, plan.SEEDS))
 
 
 def safety(results: Results) -> str:
     def row(title: str, run: Run) -> list[str]:
+        if run not in results:
+            return [title, run.model, run.target, "", _NOT_RUN, "", ""]
         before, after = results[Run(run.model, run.target, "source")], results[run]
         change, jaws = after["tooth_iou"] - before["tooth_iou"], f"{before['jaw']:.0f} → {after['jaw']:.0f}"
-        return [title, run.model, run.target, str(after["scans"]), cell(after), f"{change:+.1f}", jaws]
+        return [title, run.model, run.target, str(after["scans"]), cell(results, run), f"{change:+.1f}", jaws]
 
     rows = (row(title, run) for title, runs in plan.SAFETY.items() for run in runs)
     return table(["Case", "Model", "Target", "Scans used", "Tooth IoU", "Change", "Jaw told by shape, %"], rows)
 
 
-def changes(results: Results, method: Method, names: Iterable[str]) -> str:
-    def row(title: str, run: Run) -> list[str]:
-        return [title, *(cell(results[run], score) for score in ("tooth_iou", "dice", "accuracy"))]
+def changes(results: Results, names: Iterable[str]) -> str:
+    def row(name: str) -> list[str]:
+        run = Run("source", "wei546", "mats", change=name)
+        return [name or "MATS", *(cell(results, run, score) for score in ("tooth_iou", "dice", "accuracy"))]
 
-    rows = [row(name or _TITLES[method], Run("source", "wei546", method, change=name)) for name in ("", *names)]
-    return table(["wei546", "Tooth IoU", "Dice", "Accuracy"], rows)
+    return table(["wei546", "Tooth IoU", "Dice", "Accuracy"], map(row, ("", *names)))
 
 
 def sweep(results: Results) -> str:
     def row(name: str) -> list[str]:
         runs = {value: Run("source", "wei546", "mats", change=f"{name} {value:.2g}") for value in plan.SWEEP[name]}
-        return [f"`{name}`", "; ".join(f"{value:.2g}: {cell(results[run])}" for value, run in runs.items())]
+        return [f"`{name}`", "; ".join(f"{value:.2g}: {cell(results, run)}" for value, run in runs.items())]
 
     return table(["Setting", "Value: tooth IoU"], map(row, plan.SWEEP))
 
@@ -109,14 +118,13 @@ def sections(results: Results) -> str:
 
     parts = {
         "The study's source model": f"{in_detail('all')}\n{seeds(results)}",
-        "Patients that adaptation never saw": in_detail("most"),
         "The shipped model": by_method(results, "shipped", plan.UNSEEN_BY_SHIPPED),
+        "Patients that adaptation never saw": in_detail("most"),
         "Safety of the default": safety(results),
-        "The default without its denser sample": changes(results, "distill", plan.DEFAULT_ABLATION),
         "Generated jaws": by_method(results, "source", plan.GENERATED),
         "A source model from 30% of the patients": by_method(results, "source-30", ["wei546"]),
-        "The paper's ablation": changes(results, "mats", plan.ABLATION),
-        "Other readings of the paper": changes(results, "mats", plan.READINGS),
+        "The paper's ablation": changes(results, plan.ABLATION),
+        "Other readings of the paper": changes(results, plan.READINGS),
         "Sweep of MATS on wei546": sweep(results),
     }
     return "\n".join(f"### {title}\n\n{text}" for title, text in parts.items())

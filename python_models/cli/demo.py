@@ -14,7 +14,8 @@ from python_models.training.schedule import ADAPT_SCHEDULE
 
 _NAME = "generated_upper"
 _ADAPTATION_JAWS = 4
-_ADAPTATION_EPOCHS = 5
+_ADAPTATION_SPACING_MM = 0.8
+_BRIEF = replace(ADAPT_SCHEDULE, epochs=4, learning_rate=3e-5)  # So few steps leave no time to warm up.
 
 
 def demo(
@@ -44,13 +45,14 @@ def demo(
             return result
 
         segment_with(shipped, "Shipped model").write(output, _NAME)
+        coarser = replace(abnormal, spacing=_ADAPTATION_SPACING_MM)
         with TemporaryDirectory() as clinic:
             for index in range(_ADAPTATION_JAWS):
-                other = generate_jaw(seed + 1 + index, fdi.JAWS[index % 2], abnormal)
+                other = generate_jaw(seed + 1 + index, fdi.JAWS[index % 2], coarser)
                 write_ply(Path(clinic, f"{index}_{other.jaw}.ply"), other.mesh, 0 * other.face_labels)
-            start, brief = perf_counter(), replace(ADAPT_SCHEDULE, epochs=_ADAPTATION_EPOCHS)
+            start = perf_counter()
             folder, report = Path(clinic, "model"), output / "adaptation.html"
-            adapted = models.adapt(clinic, folder, shipped, brief, report=report, overwrite=True, reporter=reporter)
+            adapted = models.adapt(clinic, folder, shipped, _BRIEF, report=report, overwrite=True, reporter=reporter)
         reporter.note(f"Adapting to {_ADAPTATION_JAWS} other, unlabelled jaws took {perf_counter() - start:.1f} s")
         segment_with(adapted, "Adapted model")
         reporter.note(f"The shipped model's result is pictured in {output / _NAME}.png")

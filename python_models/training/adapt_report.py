@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
-import numpy as np
-
 from python_models.pipeline.model import Model
 from python_models.pipeline.report import Reporter
 from python_models.training.adapt_check import network_labels
@@ -73,7 +71,7 @@ def _changes(
         for index, scan in enumerate(scans):
             posed = scan.posed()
             before, after = (network_labels(model, posed, scan.jaw) for model in (source, adapted))
-            yield np.count_nonzero(before != after) / max(np.count_nonzero(before | after), 1), index
+            yield int((before != after).sum()) / max(int(((before > 0) | (after > 0)).sum()), 1), index
             reporter.progress("Comparing", index + 1, len(scans))
 
     yield "<h2>The scans that changed most</h2><p>The network's own labels, before any clean-up.</p>"

@@ -10,7 +10,7 @@ import torch
 from python_models.mats import MatsAdapter, MatsConfig
 from python_models.pipeline.model import Model
 from python_models.pipeline.report import Reporter
-from python_models.semantic import SemanticConfig
+from python_models.semantic import SemanticConfig, build_network
 from python_models.training import adapt_task as tasks
 from python_models.training.adapt_check import agreements, hold_out
 from python_models.training.adapt_scans import ClinicScan
@@ -20,8 +20,6 @@ from python_models.training.schedule import Method, Schedule
 from python_models.training.sharing import BATCH
 
 _TRIAL_SHARE = 0.5
-_DENSE_POINTS = 16_000
-_SCANS_FOR_DENSER = 6
 _KEPT = "Kept the source model's weights"
 
 
@@ -41,7 +39,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Adaptation:
-    """`run` adapts a copy of `source`. With `denser`, methods that have labels also teach it a finer sample."""
+    """`run` adapts a copy of `source`. With `refine`, methods that have labels also teach it a finer sample."""
 
     source: Model
     method: Method
@@ -49,12 +47,15 @@ class Adaptation:
     mats: MatsConfig
     checkpoint: Checkpoint
     reporter: Reporter
-    denser: bool = True
+    refine: bool = True
 
     def run(self, scans: Sequence[ClinicScan]) -> Outcome:
         if self.method == "source":
             return Outcome(self.source, f"{_KEPT}, as asked.")
-        candidate = replace(self.source, network=copy.deepcopy(self.source.network), config=self._sampling(len(scans)))
+        if self.refine and self._task is tasks.LabelTask:
+            candidate = refined(self.source)
+        else:
+            candidate = replace(self.source, network=copy.deepcopy(self.source.network))
         adapter = MatsAdapter(candidate.network, self.source.source, replace(self.mats, **self._task.settings), BATCH)
         if self.method == "distill":
             return self._checked(candidate, adapter, scans)
@@ -63,7 +64,7 @@ class Adaptation:
         return Outcome(candidate, f"Adapted with {self.method}. Nothing checks that it helped.", candidate, history)
 
     def _checked(self, candidate: Model, adapter: MatsAdapter, scans: Sequence[ClinicScan]) -> Outcome:
-        """A trial on most scans must help on the others. Only then does the run go on, with all of them."""
+        """A trial on most scans must help on the others. The run then goes on with all, and must help on them too."""
         if len(scans) < 2:
             return Outcome(self.source, f"{_KEPT}: with one scan, none is left to check the result on.")
         learned, held = hold_out(scans)
@@ -77,7 +78,7 @@ class Adaptation:
                 verdict = f"{_KEPT}: adapting did not help. {_agreement('held-out', trial.tolist())}"
                 return Outcome(self.source, verdict, candidate, history)
         if self.schedule.epochs > trial_epochs:
-            self.reporter.note(f"The trial helped. Going on with all {len(scans)} scans.")
+            self.reporter.note(f"The trial passed. Going on with all {len(scans)} scans.")
             history += self._fit(adapter, candidate.config, scans, self.schedule.epochs - trial_epochs, stage=1)
         before, after = final = agreements([self.source, candidate], scans)
         if not after > before:
@@ -85,17 +86,6 @@ class Adaptation:
             return Outcome(self.source, verdict, candidate, history)
         verdict = f"Adapted. {_agreement('held-out', trial.tolist())} {_agreement('all', final)}"
         return Outcome(candidate, verdict, candidate, history)
-
-    def _sampling(self, scans: int) -> SemanticConfig:
-        """Much of a good network's error lies between its points, and labels on the faces can teach it a finer sample.
-
-        A few scans cannot. `paper` searches in feature space, at a cost that grows with the square of the points.
-        """
-        config = self.source.config
-        if not (self.denser and self._task is tasks.LabelTask and config.preset == "compact"):
-            return config
-        factor = max(_DENSE_POINTS / max(config.points, SemanticConfig.points), 1) if scans >= _SCANS_FOR_DENSER else 1
-        return replace(config, points=round(config.points * factor), max_density=round(config.max_density * factor, 2))
 
     def _fit(
         self, adapter: MatsAdapter, config: SemanticConfig, scans: Sequence[ClinicScan], epochs: int, stage: int = 0
@@ -116,6 +106,16 @@ class Adaptation:
             "adami": tasks.AdamiTask,
             "ss-sfda": tasks.SsSfdaTask,
         }[self.method]
+
+
+def refined(model: Model) -> Model:
+    """A copy whose finest level has twice the points, once only. Much of a good network's error lies between them."""
+    config = model.config
+    if config.preset == "compact" and config.refinement == 1 and config.points <= SemanticConfig.points:
+        config = replace(config, points=2 * config.points, max_density=2 * config.max_density, refinement=2)
+    network = build_network(config).to(model.device).eval()
+    network.load_state_dict(model.network.state_dict())
+    return replace(model, network=network, config=config)
 
 
 def _agreement(which: str, scores: list[float]) -> str:

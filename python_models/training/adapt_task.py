@@ -49,7 +49,7 @@ class MatsTask:
 
     def losses(self, features: Tensor, jaws: Tensor, *more: Tensor) -> dict[str, Tensor]:
         output, groups = self.module.network(features, jaws), jaws.argmax(1)
-        terms = self.module.loss(*output, groups)
+        terms = self.module.loss(output.features, output.logits, groups)
         confident = output.logits.detach().float().softmax(-1).amax(-1) >= self.module.config.threshold
         total = self.objective(output, terms, self.module.priors[groups], *more)
         return terms._replace(total=total)._asdict() | {"confident": confident.float().mean()}

@@ -7,9 +7,9 @@ import torch
 import trimesh
 from safetensors.torch import load_file
 
-from python_models.pipeline.model import DESCRIPTION_FILE, SHIPPED
+from python_models.pipeline.model import DESCRIPTION_FILE, SHIPPED, save_model
 from python_models.training.adapt_check import hold_out
-from python_models.training.adapt_run import Adaptation
+from python_models.training.adapt_run import Adaptation, refined
 from python_models.training.adapt_scans import ClinicScan, ScanPreparer
 from python_models.training.checkpoint import Checkpoint
 from tests.jaws import write_jaws
@@ -79,7 +79,7 @@ def test_each_method_changes_what_it_should(sparse, scans, tmp_path, method, kin
 
 
 def test_the_default_keeps_the_source_when_the_trial_harms(sparse, scans, tmp_path):
-    outcome = run(sparse, scans, "distill", tmp_path, replace(BRIEF, epochs=3, learning_rate=0.03))
+    outcome = run(sparse, scans, "distill", tmp_path, replace(BRIEF, learning_rate=0.03))
     assert outcome.model is sparse
     assert changed_kinds(sparse, outcome.candidate)
     assert outcome.verdict.startswith("Kept the source model's weights: adapting did not help. On held-out")
@@ -89,7 +89,7 @@ def test_the_default_keeps_the_source_when_the_trial_harms(sparse, scans, tmp_pa
 def test_the_default_keeps_what_helps_and_resumes_after_the_trial(sparse, scans, tmp_path):
     class CtrlC(Reporter):
         def progress(self, stage, done, total):
-            if (done, total) == (2, 6):
+            if (done, total) == (2, 4):  # The trial has five steps.
                 raise KeyboardInterrupt
 
     schedule = replace(BRIEF, epochs=9)
@@ -145,6 +145,24 @@ def test_junk_is_skipped_and_only_the_report_knows_the_scans(shipped, tmp_path):
     assert earlier == shipped.provenance
     assert record.keys() == {"run", "method", "scans", "kept_source", "torch", *asdict(BRIEF), *asdict(MatsConfig())}
     assert record["scans"] == 2
+
+
+def test_the_sample_is_refined_once_and_the_coarser_levels_stay(shipped, tmp_path):
+    def level_sizes(model):
+        sizes = []
+        hooks = [
+            widen.register_forward_hook(lambda _, __, output: sizes.append(output.shape[1]))
+            for widen in model.network.widen
+        ]
+        model.network(torch.randn(1, 256 * model.config.refinement, 15), torch.zeros(1, 2))
+        for hook in hooks:
+            hook.remove()
+        return sizes
+
+    save_model(refined(refined(shipped)), tmp_path)
+    finer = load_model(tmp_path, "cpu")
+    assert finer.config.points == 2 * shipped.config.points
+    assert (level_sizes(shipped), level_sizes(finer)) == ([256, 64, 16, 4], [512, 64, 16, 4])
 
 
 def test_one_scan_leaves_nothing_to_check_on(sparse, scans, tmp_path):
