@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 import subprocess
 import sys
 import tempfile
@@ -46,7 +45,7 @@ def command(*arguments: str | Path) -> str:
     """Wall time and peak memory of a whole process."""
     program = f"from python_models.cli import main\ntry: main()\nfinally: {_PEAK}"
     start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-c", program, *map(os.fspath, arguments)], text=True)
+    output = subprocess.check_output([sys.executable, "-c", program, *map(str, arguments)], text=True)
     return f"{time.perf_counter() - start:.2f} s, {int(output.split()[-1]) / 1e3:,.0f} MB"
 
 

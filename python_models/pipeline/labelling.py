@@ -1,6 +1,7 @@
 """From a posed scan to a number for every face: DArch finds the teeth, and the semantic network knows their numbers."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +18,6 @@ from toothops import fdi
 from toothops.mesh import Mesh
 from toothops.mesh.sample import Surface
 
-_PASSES = 2
 _LEAST_TOOTHNESS = 0.25
 _WHOLE_TOOTH_MM2 = 60.0
 _SEMANTIC_WEIGHT = 0.25
@@ -30,6 +30,7 @@ class Recipe:
 
     `darch`: teeth are DArch's instances. `path`: they are numbered along the arch, not each by its own majority.
     `joined`: the semantic network adds missed teeth and shares in their outlines. `islands` and `cut`: the clean-up.
+    `passes`: how many samples the semantic network sees.
     """
 
     darch: bool = True
@@ -37,7 +38,7 @@ class Recipe:
     joined: bool = True
     islands: bool = True
     cut: bool = True
-    passes: int = _PASSES
+    passes: int = 2
 
 
 METHODS = {
@@ -55,28 +56,43 @@ class Labelling:
     confidences: dict[int, float]
 
 
+class _Teeth(NamedTuple):
+    """`probabilities` (F, 1 + T) with gingiva first, the columns' FDI `numbers`, and the teeth's `confidences` (T,)."""
+
+    probabilities: Tensor
+    numbers: fdi.Labels
+    confidences: Tensor
+
+
 def label_faces(model: Model, posed: Mesh, surface: Surface, jaw: fdi.Jaw, recipe: Recipe) -> Labelling:
     """A model without DArch gives the semantic network's own teeth."""
-    if recipe.darch and model.darch:
-        region = Region(surface, model.darch.config)
-        survey = Survey.of(model.darch, region)
-        semantic = _semantic_at(survey, model, surface, jaw, recipe.passes)
-        masks = _instances(survey, semantic, recipe)
-        classes = _classes(survey, masks, semantic, jaw, recipe)
-        masks, classes = masks[classes > 0], classes[classes > 0]
-        agreement = _agreement(masks.T, semantic[:, classes])
-        at_points = _joined(masks.T, semantic, classes) if recipe.joined else survey.with_gingiva(masks)
-        probabilities = region.to_faces(survey.cloud, at_points)
-        numbers = jaw_labels(jaw)[[0, *classes.tolist()]]
+    find = _darch_teeth if recipe.darch and model.darch else _semantic_teeth
+    probabilities, numbers, confidences = find(model, surface, jaw, recipe)
+    if recipe.islands:
+        columns = refine_borders(posed, surface, probabilities, cut=recipe.cut)
     else:
-        probabilities = face_probabilities(model.network, model.config, surface, jaw, recipe.passes)
-        top, best = probabilities.max(1)
-        own = torch.zeros(probabilities.shape[1]).index_add_(0, best, top * surface.areas)
-        agreement = (own / torch.zeros_like(own).index_add_(0, best, surface.areas).clamp_min(1e-12))[1:]
-        numbers = jaw_labels(jaw)
-    columns = refine_borders(posed, surface, probabilities, cut=recipe.cut) if recipe.islands else None
-    columns = probabilities.numpy().argmax(1) if columns is None else columns
-    return Labelling(numbers[columns], dict(zip(numbers[1:].tolist(), agreement.tolist(), strict=True)))
+        columns = probabilities.numpy().argmax(1)
+    return Labelling(numbers[columns], dict(zip(numbers[1:].tolist(), confidences.tolist(), strict=True)))
+
+
+def _semantic_teeth(model: Model, surface: Surface, jaw: fdi.Jaw, recipe: Recipe) -> _Teeth:
+    probabilities = face_probabilities(model.network, model.config, surface, jaw, recipe.passes)
+    top, best = probabilities.max(1)
+    sums, areas = (best.bincount(weights, probabilities.shape[1]) for weights in (top * surface.areas, surface.areas))
+    return _Teeth(probabilities, jaw_labels(jaw), (sums / areas.clamp_min(1e-12))[1:])
+
+
+def _darch_teeth(model: Model, surface: Surface, jaw: fdi.Jaw, recipe: Recipe) -> _Teeth:
+    darch = model.required_darch()
+    region = Region(surface, darch.config)
+    survey = Survey.of(darch, region)
+    semantic = _semantic_at(survey, model, surface, jaw, recipe.passes)
+    masks = _instances(survey, semantic, recipe)
+    classes = _classes(survey, masks, semantic, jaw, recipe)
+    masks, classes = masks[classes > 0], classes[classes > 0]
+    at_points = _joined(masks.T, semantic, classes) if recipe.joined else survey.with_gingiva(masks)
+    numbers = jaw_labels(jaw)[[0, *classes.tolist()]]
+    return _Teeth(region.to_faces(survey.cloud, at_points), numbers, _agreement(masks.T, semantic[:, classes]))
 
 
 def _semantic_at(survey: Survey, model: Model, surface: Surface, jaw: fdi.Jaw, passes: int) -> Tensor:

@@ -100,3 +100,12 @@ def test_padding_is_never_cropped_into_a_patch():
 def test_a_bad_configuration_is_refused(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         replace(DArchConfig(), **setting)
+
+
+def test_inference_has_no_step_that_depends_on_a_value():
+    """With meta tensors no value exists, so nothing here could wait for a device."""
+    darch = DArch().eval().to("meta")
+    features = torch.empty(1, 4096, 15, device="meta")
+    votes, proposals = darch.detector(features, darch.config)
+    assert proposals.kept().shape == (1, darch.config.proposals)
+    assert darch.segmentor(features, votes, proposals.centroids).masks(4096).shape == (1, darch.config.proposals, 4096)

@@ -15,7 +15,8 @@ def project(features: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
 
 def _full_precision(features: Tensor) -> AbstractContextManager[Any]:
     device = features.device.type
-    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
+    casting = not features.is_meta and torch.is_autocast_enabled(device)
+    return torch.autocast(device, enabled=False) if casting else nullcontext()
 
 
 class _Project(torch.autograd.Function):
