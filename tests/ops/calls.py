@@ -31,7 +31,7 @@ CALLS = {
     "knn": lambda: Call(lambda p, f: tuple(toothops.knn(p[:, :5] * 2, p, 3))),
     "knn_graph": lambda: Call(lambda p, f: tuple(toothops.knn_graph(f, 3, include_self=False))),
     "ball_query": lambda: Call(lambda p, f: tuple(toothops.ball_query(p[:, :5] * 2, p, 50.0, 3))),
-    "fps": lambda: Call(lambda p, f: toothops.gather(f, toothops.farthest_point_sample(p, p.shape[1] // 2))),
+    "fps": lambda: Call(lambda p, f: toothops.gather(f, toothops.farthest_point_sample(p, p.shape[1] // 9 + 2))),
     "interpolate": lambda: Call(lambda p, f: toothops.interpolate(f, toothops.knn(p * 2, p, 3))),
     "group_votes": lambda: Call(lambda p, f: tuple(toothops.group_votes(p[:, :5] * 2, p, f, 1.5, 3))),
     "assign": lambda: Call(lambda p, f: toothops.gather(f, toothops.assign(p))),
