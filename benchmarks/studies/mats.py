@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.studies import mats_tables
 from benchmarks.studies.mats_data import Workspace
-from benchmarks.studies.mats_plan import BASELINE_STEPS, BASELINES, DENSER_ONLY, MATS_CHANGES, NOT_DENSER, Run, plan
+from benchmarks.studies.mats_plan import BASELINE_STEPS, BASELINES, CHANGES, DENSER_ONLY, NOT_DENSER, Run, plan
 from benchmarks.studies.mats_scores import ScoredScan, summary
 from python_models.mats import MatsConfig
 from python_models.pipeline.report import Reporter
@@ -55,7 +55,7 @@ def measure(space: Workspace, run: Run) -> dict[str, Any]:
     schedule = replace(adapt_schedule(run.method, len(scans)), seed=run.seed)
     if run.method in BASELINES:
         schedule = replace(schedule, epochs=round(BASELINE_STEPS / math.ceil(len(scans) / schedule.batch_size)))
-    change = dict(MATS_CHANGES.get(run.change, {}))
+    change = dict(CHANGES.get(run.change, {}))
     schedule = replace(schedule, learning_rate=change.pop("learning_rate", schedule.learning_rate))
     with TemporaryDirectory() as folder:
         checkpoint, source = Checkpoint(Path(folder), {}, resume=False), space.model(run.model)

@@ -66,7 +66,7 @@ class Workspace:
         """The scans that a clinic would give to `adapt`."""
         if target in GENERATED:
             return self._generated(target)
-        if target == "iosseg":
+        if target in ("iosseg", "training"):  # The first is scored on the test split, the second on these scans.
             return find_scans(self.data / "iosseg-train")[:10]
         if target == "junk":
             return self._junk()

@@ -24,10 +24,12 @@ ABLATION: dict[str, dict[str, Any]] = {
     "Unweighted pseudo-labels": {"weighted": False},
     "Unseparated prototypes": {"separation": "none"},
 }
+CLAMP = "Cosines of g itself, clamped"
+CLAMP_TARGETS = (*REAL, "training")
 READINGS: dict[str, dict[str, Any]] = {
     "g(x) is the classifier's input": {"layer": "features"},
     "Softmax of the cosines": {"similarity": "softmax"},
-    "Softmax of g before the cosine": {"similarity": "softmax_features"},
+    CLAMP: {"similarity": "clamp"},
     "Prototypes' softmax over features": {"separation": "features"},
     "Sums over points, which silence the prior": {"alpha": 0},
     "One prior for both jaws": {"prior": "pooled"},
@@ -42,7 +44,10 @@ SWEEP: dict[str, tuple[float, ...]] = {
     "gamma": (0.05, 1),
     "learning_rate": (1e-6, 1e-5, 3e-4),
 }
-MATS_CHANGES = ABLATION | READINGS | {f"{name} {value:.2g}": {name: value} for name in SWEEP for value in SWEEP[name]}
+SWEPT = {f"{name} {value:.2g}": {name: value} for name in SWEEP for value in SWEEP[name]}
+FASTER = "At the other baselines' rate"
+SLOWED: tuple[Method, ...] = ("shot", "adami")
+CHANGES: dict[str, dict[str, Any]] = {**ABLATION, **READINGS, **SWEPT, FASTER: {"learning_rate": 1e-4}}
 DENSER_ONLY = "Source at 20,000 points, not adapted"
 NOT_DENSER = "Default, kept at 10,000 points"
 SAMPLING_CASES = [*(("source", name) for name in REAL), *(("shipped", name) for name in UNSEEN_BY_SHIPPED)]
@@ -68,7 +73,7 @@ class Run:
     @property
     def scores_full(self) -> bool:
         """The whole pipeline is slow to score, so only the main runs do."""
-        main = (self.given, self.change, self.seed) == ("all", "", 0) and self.target != "iosseg"
+        main = (self.given, self.change, self.seed) == ("all", "", 0) and self.target not in ("iosseg", "training")
         return main and self.method in ("source", "distill")
 
 
@@ -87,14 +92,19 @@ def plan() -> list[Run]:
         *(Run(model, target, method) for model, target in SAMPLING_CASES for method in brief),
         *(Run(model, target, "source", change=DENSER_ONLY) for model, target in SAMPLING_CASES),
         *(Run("source", target, method) for method in BASELINES for target in REAL),
+        *(Run("source", "wei546", method, change=FASTER) for method in SLOWED),
         Run("source", "iosseg", "source"),
         *(run for runs in SAFETY.values() for run in runs),
-        *(Run("source", "wei546", "mats", change=change) for change in MATS_CHANGES),
-        *(Run("source", target, "mats", seed=seed) for seed in SEEDS["mats"] for target in REAL),
-        *(Run("source", "wei546", method, "most") for method in ON_UNSEEN),
+        *(Run("source", "wei546", "mats", change=change) for change in (*ABLATION, *READINGS)),
+        *(Run("source", "training", method) for method in ("source", "mats")),
+        *(Run("source", target, "mats", change=CLAMP) for target in CLAMP_TARGETS),
         *(Run(model, target, "distill", change=NOT_DENSER) for model, target in SAMPLING_CASES),
-        *(Run("source", target, method) for target in GENERATED for method in (*ends, *BASELINES)),
+        *(Run("source", "wei546", method, "most") for method in ON_UNSEEN),
+        *(Run("source", "wei546", "mats", change=change) for change in SWEPT),
+        *(Run("source", target, "mats", seed=seed) for target in REAL for seed in SEEDS["mats"]),
+        *(Run("source", target, method) for target in GENERATED for method in brief),
         *(Run("source-30", "wei546", method) for method in brief),
+        *(Run("source", target, method) for target in GENERATED for method in BASELINES),
         *(Run("source", target, method, "most") for target in REAL for method in ON_UNSEEN),
         *(Run("source", target, "distill", seed=seed) for seed in SEEDS["distill"] for target in REAL),
     ]

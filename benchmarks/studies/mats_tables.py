@@ -104,12 +104,22 @@ def changes(results: Results, names: Iterable[str]) -> str:
     return table(["wei546", "Tooth IoU", "Dice", "Accuracy"], map(row, ("", *names)))
 
 
+def clamping(results: Results) -> str:
+    def row(method: Method, change: str = "") -> list[str]:
+        runs = (Run("source", target, method, change=change) for target in plan.CLAMP_TARGETS)
+        return [change or _TITLES[method], *(cell(results, run) for run in runs)]
+
+    return table(["Tooth IoU", *plan.CLAMP_TARGETS], [row("source"), row("mats"), row("mats", plan.CLAMP)])
+
+
 def sweep(results: Results) -> str:
     def row(name: str) -> list[str]:
         runs = {value: Run("source", "wei546", "mats", change=f"{name} {value:.2g}") for value in plan.SWEEP[name]}
         return [f"`{name}`", "; ".join(f"{value:.2g}: {cell(results, run)}" for value, run in runs.items())]
 
-    return table(["Setting", "Value: tooth IoU"], map(row, plan.SWEEP))
+    faster = {_TITLES[method]: Run("source", "wei546", method, change=plan.FASTER) for method in plan.SLOWED}
+    others = ([f"`learning_rate` of {title}", f"0.0001: {cell(results, run)}"] for title, run in faster.items())
+    return table(["Setting", "Value: tooth IoU"], [*map(row, plan.SWEEP), *others])
 
 
 def sections(results: Results) -> str:
@@ -124,7 +134,7 @@ def sections(results: Results) -> str:
         "Generated jaws": by_method(results, "source", plan.GENERATED),
         "A source model from 30% of the patients": by_method(results, "source-30", ["wei546"]),
         "The paper's ablation": changes(results, plan.ABLATION),
-        "Other readings of the paper": changes(results, plan.READINGS),
+        "Other readings of the paper": f"{changes(results, plan.READINGS)}\n{clamping(results)}",
         "Sweep of MATS on wei546": sweep(results),
     }
     return "\n".join(f"### {title}\n\n{text}" for title, text in parts.items())

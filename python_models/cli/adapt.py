@@ -14,7 +14,7 @@ _REPORT = "An HTML file outside the model's folder, since it shows scans. Defaul
 _EPOCHS = "Passes over the scans. Default: 10; for distill and supervised up to 40, to make about 200 steps."
 _RATE = (
     f"AdamW's peak rate. Default: {ADAPT_SCHEDULE.learning_rate:g} for distill and supervised, "
-    f"else {BASELINE_SCHEDULE.learning_rate:g}."
+    f"else {BASELINE_SCHEDULE.learning_rate:g}, and a tenth of that for shot and adami."
 )
 
 

@@ -31,7 +31,7 @@ class MatsConfig:
     gamma: float = 0.2
     threshold: float = 0.9
     temperature: float = 0.2
-    similarity: Similarity = "clamp"
+    similarity: Similarity = "softmax_features"
     layer: Layer = "logits"
     separation: Separation = "classes"
     prior: Prior = "batch"

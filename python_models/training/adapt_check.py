@@ -25,7 +25,7 @@ def network_labels(model: Model, posed: Mesh, jaw: fdi.Jaw) -> fdi.Labels:
 def hold_out(scans: Sequence[ClinicScan]) -> tuple[list[ClinicScan], list[ClinicScan]]:
     """Scans to learn from, and those of every fourth patient. If the names tell no patients apart, each scan is one."""
     names = [patient_of(scan.path) for scan in scans]
-    patients = np.unique(names if len(set(names)) > 1 else range(len(scans)), return_inverse=True)[1]
+    patients = np.unique(np.array(names if len(set(names)) > 1 else range(len(scans))), return_inverse=True)[1]
     held = patients % _HOLD_EVERY == 1
     return [scans[index] for index in np.flatnonzero(~held)], [scans[index] for index in np.flatnonzero(held)]
 

@@ -50,6 +50,8 @@ def adapt_schedule(method: Method, scans: int) -> Schedule:
 
     They need about 200 steps, so more scans take fewer epochs.
     """
+    if method in ("shot", "adami"):  # Their demands on class shares ruin a model at the others' rate.
+        return replace(BASELINE_SCHEDULE, learning_rate=BASELINE_SCHEDULE.learning_rate / 10)
     if method not in ("distill", "supervised"):
         return BASELINE_SCHEDULE
     epochs = math.ceil(_ADAPT_STEPS * ADAPT_SCHEDULE.batch_size / scans)

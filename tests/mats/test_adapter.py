@@ -61,9 +61,7 @@ def test_the_loss_is_the_reference_on_separated_prototypes(trained, layer):
     compared, prototypes = (
         (logits, source.logit_prototypes) if layer == "logits" else (features, source.feature_prototypes)
     )
-    expected = reference.mats_loss(
-        logits, compared, (prototypes / 0.2).softmax(0), source.priors[0], similarity="clamp"
-    )
+    expected = reference.mats_loss(logits, compared, (prototypes / 0.2).softmax(0), source.priors[0])
     torch.testing.assert_close(tuple(loss), tuple(expected))
     assert all(term > 0 for term in loss)
 
