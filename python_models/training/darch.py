@@ -20,7 +20,7 @@ from python_models.training.darch_examples import AnnotatedScan, place
 from python_models.training.darch_stages import STAGES, MaskStage
 from python_models.training.loop import fit
 from python_models.training.processes import for_all_processes
-from python_models.training.scans import pose_scans, split_by_patient
+from python_models.training.scans import check_validation_share, pose_scans, split_by_patient
 from python_models.training.schedule import DARCH_SCHEDULE, Schedule
 from toothops import metrics
 from toothops.mesh import find_scans
@@ -53,6 +53,7 @@ def train_darch(
     config, reporter = config or DArchConfig(), reporter or Reporter()
     schedule = for_all_processes(schedule)
     check_units(units)
+    check_validation_share(validation_share)
     if not 0 < mask_share <= 1:
         raise ValueError(f"the share of masks must be above 0 and at most 1, got {mask_share}")
     base = model if isinstance(model, Model) else load_model(model)

@@ -72,10 +72,13 @@ def patient_of(path: Path) -> str:
     return ""
 
 
-def split_by_patient(scans: Sequence[Scan], share: float, seed: int) -> tuple[list[Scan], list[Scan]]:
-    """Training and validation scans, with `share` of the patients, rounded down, in the second."""
+def check_validation_share(share: float) -> None:
     if not 0 <= share < 1:
         raise ValueError(f"the validation share must be at least 0 and below 1, got {share}")
+
+
+def split_by_patient(scans: Sequence[Scan], share: float, seed: int) -> tuple[list[Scan], list[Scan]]:
+    """Training and validation scans, with `share` of the patients, rounded down, in the second."""
     patients = sorted({patient_of(scan.path) for scan in scans})
     held = set(np.random.default_rng(seed).permutation(patients)[: int(share * len(patients))])
     return (

@@ -21,7 +21,7 @@ from python_models.training.loop import fit
 from python_models.training.losses import segmentation_losses
 from python_models.training.norms import settle_norms
 from python_models.training.processes import for_all_processes, spread
-from python_models.training.scans import PosedScan, pose_scans, sample_batch, split_by_patient
+from python_models.training.scans import PosedScan, check_validation_share, pose_scans, sample_batch, split_by_patient
 from python_models.training.schedule import SOURCE_SCHEDULE, Schedule
 from python_models.training.sharing import own_scans, scan_rngs
 from toothops import fdi
@@ -55,6 +55,7 @@ def train_semantic(
     config, reporter, target = config or SemanticConfig(), reporter or Reporter(), choose_device(device)
     schedule = for_all_processes(schedule)
     check_units(units)
+    check_validation_share(validation_share)
     if start and start.config.preset != config.preset:
         raise ValueError(f"the model to start from has the preset {start.config.preset}, not {config.preset}")
     paths = find_scans(data)
