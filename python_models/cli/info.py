@@ -14,5 +14,4 @@ def info() -> None:
             text = (", ".join(value) or "none") if isinstance(value, list) else value
             reporter.note(f"{name.replace('_', ' '):<21}{text}")
         model = load_model(device="cpu")
-        parameters = sum(parameter.numel() for parameter in model.network.parameters())
-        reporter.note(f"{'shipped model':<21}{model.config.preset}, {parameters:,} parameters, in {SHIPPED}")
+        reporter.note(f"{'shipped model':<21}{model.config.preset}, weights {model.digest()[:12]}, in {SHIPPED}")

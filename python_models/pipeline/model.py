@@ -98,6 +98,8 @@ def save_model(model: Model, folder: AnyPath) -> None:
     for name, file in staged.items():
         file.replace(Path(folder, name))
     for name in (WEIGHTS_FILE, DARCH_FILE):
+        if name not in weights:
+            Path(folder, name).unlink(missing_ok=True)
         for leftover in Path(folder).glob(_staged(Path(name), "*").name):
             leftover.unlink()
 
