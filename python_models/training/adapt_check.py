@@ -1,6 +1,7 @@
 """Judging an adapted network without labels: by its agreement with the whole pipeline, which is better than it."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def hold_out(scans: Sequence[ClinicScan]) -> tuple[list[ClinicScan], list[Clinic
     names = [patient_of(scan.path) for scan in scans]
     patients = np.unique(np.array(names if len(set(names)) > 1 else range(len(scans))), return_inverse=True)[1]
     held = patients % _HOLD_EVERY == 1
-    return [scans[index] for index in np.flatnonzero(~held)], [scans[index] for index in np.flatnonzero(held)]
+    return list(compress(scans, ~held)), list(compress(scans, held))
 
 
 def agreements(models: Sequence[Model], scans: Sequence[ClinicScan]) -> list[float]:
