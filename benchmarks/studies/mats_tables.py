@@ -93,7 +93,7 @@ def safety(results: Results) -> str:
         return [title, run.model, run.target, str(after["scans"]), cell(results, run), f"{change:+.1f}", jaws]
 
     rows = (row(title, run) for title, runs in plan.SAFETY.items() for run in runs)
-    return table(["Case", "Model", "Target", "Scans used", "Tooth IoU", "Change", "Jaw told by shape, %"], rows)
+    return table(["Case", "Model", "Target", "Scans used", "Tooth IoU", "Change", "Network's jaw right, %"], rows)
 
 
 def changes(results: Results, names: Iterable[str]) -> str:
