@@ -35,9 +35,7 @@ const void* Call::read_bytes(const Tensor& tensor, Shape shape) {
   return kept_.emplace_back(torch::stable::contiguous(tensor)).const_data_ptr();
 }
 
-Tensor Call::allocate(Shape shape, ScalarType dtype) const {
-  return torch::stable::new_empty(anchor_, shape, dtype);
-}
+Tensor Call::allocate(Shape shape, ScalarType dtype) const { return torch::stable::new_empty(anchor_, shape, dtype); }
 
 CudaContext Call::cuda_context(bool deterministic) {
   const auto allocate_scratch = [](void* owner, size_t bytes) {
