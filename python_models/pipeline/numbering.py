@@ -7,7 +7,7 @@ too, since in a crowded arch no geometric order is safe.
 import numpy as np
 
 from toothops import fdi
-from toothops.synthetic.anatomy import TEETH
+from toothops.anatomy import TEETH
 
 _PLACES = 16
 _BEAM = 256

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toothops import fdi
-from toothops.synthetic.anatomy import TEETH, Anatomy
+from toothops.anatomy import TEETH, Anatomy
 from toothops.synthetic.config import JawConfig
 
 # The heading that the arch settles on, in degrees, and the arc length in millimetres over which it turns.

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 
-from toothops.synthetic.anatomy import PROFILE_DEPTHS, Anatomy
+from toothops.anatomy import PROFILE_DEPTHS, Anatomy
 from toothops.synthetic.arch import Tooth
 from toothops.synthetic.surface import smooth_max
 
