@@ -1,4 +1,7 @@
 import importlib.util
+import os
+
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # as the commands do, for a busy machine; torch reads it as it loads
 
 import pytest
 import torch

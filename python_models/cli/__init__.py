@@ -6,6 +6,7 @@ from python_models.cli.adapt import adapt
 from python_models.cli.demo import demo
 from python_models.cli.evaluate import evaluate
 from python_models.cli.info import info
+from python_models.cli.process import command_process
 from python_models.cli.profile import profile
 from python_models.cli.segment import segment
 from python_models.cli.train import train_darch, train_semantic
@@ -26,4 +27,5 @@ for command in (demo, segment, adapt, evaluate, profile, info):
 
 
 def main() -> None:
-    app(prog_name="toothops")
+    with command_process():
+        app(prog_name="toothops")

@@ -27,9 +27,11 @@ def segment(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Find and number the teeth in scans of single jaws. Under torchrun, the processes share the scans."""
+    # Not through `toothops.models`, which also loads all that training needs.
+    from python_models.pipeline.model import ModelError, load_model
     from python_models.pipeline.outputs import OutputGuard, input_scans
+    from python_models.pipeline.segment import segment as segment_scan
     from python_models.training.processes import on_first, spread
-    from toothops import models
     from toothops.mesh import ScanError
 
     def plan() -> OutputGuard:
@@ -41,9 +43,9 @@ def segment(
         """The lines to print, or why the scan failed."""
         try:
             files = guard.claim(path)
-            result = models.segment(path, loaded, jaw, method=method, units=units)
+            result = segment_scan(path, loaded, jaw, method=method, units=units)
             result.write(files.folder, files.name, html=html, tooth_meshes=tooth_meshes)
-        except models.ModelError:  # It would fail every scan.
+        except ModelError:  # It would fail every scan.
             raise
         except (ValueError, OSError, RuntimeError, MemoryError) as error:  # torch runs out of memory as RuntimeError.
             return error if isinstance(error, ScanError) else ScanError(f"{path}: {str(error) or 'out of memory'}")
@@ -51,7 +53,7 @@ def segment(
         return [f"{path}: {found} -> {files.path('.json')}", *(f"  Warning: {text}" for text in result.warnings)]
 
     with terminal() as reporter:
-        loaded, guard = models.load_model(model, device), on_first(plan)
+        loaded, guard = load_model(model, device), on_first(plan)
         reporter.progress("Segmenting", 0, len(guard.results))
         for done, outcome in enumerate(spread(attempt, list(guard.results)), 1):
             reporter.progress("Segmenting", done, len(guard.results))

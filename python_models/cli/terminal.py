@@ -8,6 +8,7 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TaskID
 
+from python_models.cli.process import resume_collection
 from python_models.pipeline.report import Reporter
 
 RESUME_HINT = "Interrupted. The same command with --resume continues from the last checkpoint."
@@ -67,6 +68,7 @@ class Terminal(Reporter):
 @contextmanager
 def terminal(when_interrupted: str = "Interrupted.") -> Iterator[Terminal]:
     """Run a command's body. Bad input ends it with one line, and any failed scan makes the exit status 1."""
+    resume_collection()
     reporter = Terminal()
     try:
         with reporter.bars:

@@ -39,6 +39,10 @@ def saved(path, content):
     return path
 
 
+def files(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def stl(vertices=SQUARE, faces=SQUARE_FACES, text=False):
     exported = trimesh.Trimesh(vertices, faces, process=False).export(file_type="stl_ascii" if text else "stl")
     return exported.encode() if text else exported

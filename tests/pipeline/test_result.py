@@ -7,15 +7,11 @@ import numpy as np
 import pytest
 
 from python_models.pipeline.outputs import OutputGuard, input_scans
-from tests.mesh.samples import saved, small_jaw, stl
+from tests.mesh.samples import files, saved, small_jaw, stl
 from tests.pipeline.results import true_result
 from toothops.mesh import ScanError, find_scans, read_labelled, write_ply
 
 EXTRAS = {"html": True, "tooth_meshes": True}
-
-
-def files(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
