@@ -1,7 +1,6 @@
 import codecs
 import os
 import struct
-from functools import partial
 
 import numpy as np
 import pytest
@@ -9,32 +8,12 @@ import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.mesh.formats import TEXT_WRITERS, WRITERS, assert_refused, assert_square
 from tests.mesh.samples import SQUARE, SQUARE_FACES, obj, ply, real_scans, saved, small_jaw, stl, vtp
 from toothops.mesh import Mesh, ScanError, read_mesh
-from toothops.mesh.formats import polygons
 from toothops.mesh.formats.stl import weld
-from toothops.mesh.read import MAX_FILE_BYTES
 
-TEXT_WRITERS = {
-    "text.stl": partial(stl, text=True),
-    "text.ply": partial(ply, encoding="ascii"),
-    "text.obj": obj,
-    "text.vtp": vtp,
-}
-WRITERS = TEXT_WRITERS | {"binary.stl": stl, "little.ply": ply, "big.ply": partial(ply, encoding="binary_big_endian")}
 OBJ_POINTS = "v 0 0 0\nv 1.5 0 0\nv 1.5 1 0\nv 0 1 -0.25\n"
-
-
-def assert_square(path):
-    mesh = read_mesh(path)
-    np.testing.assert_array_equal(mesh.vertices, SQUARE)
-    np.testing.assert_array_equal(mesh.faces, SQUARE_FACES)
-
-
-def assert_refused(path, cause):
-    with pytest.raises(ScanError, match=cause) as caught:
-        read_mesh(path)
-    assert str(caught.value).startswith(f"{path}: ")
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -174,26 +153,8 @@ def test_paths_that_are_no_scan(tmp_path):
     assert_refused(tmp_path / "pipe.stl", "not a regular file")
 
 
-def test_limits_apply_to_what_a_header_claims(tmp_path):
-    assert_refused(saved(tmp_path / "a.stl", bytes(80) + struct.pack("<I", 2**32 - 1)), "limit is 5,000,000")
-    assert_refused(saved(tmp_path / "a.ply", ply().replace(b"face 2", b"face 5000001")), "limit of 5,000,000")
-    assert_refused(saved(tmp_path / "a.ply", ply().replace(b"vertex 4", b"vertex 99999999999")), "limit of 15,000,000")
-    os.truncate(tmp_path / "a.ply", MAX_FILE_BYTES + 1)
-    assert_refused(tmp_path / "a.ply", "limit of 1,024 MiB")
-    assert_refused(saved(tmp_path / "a.vtp", vtp().replace(b'Polys="2"', b'Polys="5000001"')), "limit of 5,000,000")
-
-
-@pytest.mark.parametrize("name", WRITERS)
-def test_the_face_limit_holds_in_every_format(tmp_path, monkeypatch, name):
-    path = saved(tmp_path / name, WRITERS[name]())
-    monkeypatch.setattr(polygons, "MAX_FACES", 2)
-    assert_square(path)
-    monkeypatch.setattr(polygons, "MAX_FACES", 1)
-    assert_refused(path, "2 faces are more than the limit of 1")
-
-
 @pytest.mark.parametrize("name", [name for name in WRITERS if name != "text.vtp"])
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60)
 @given(position=st.floats(0, 1), removed=st.integers(0, 4), inserted=st.binary(max_size=4))
 def test_corrupt_bytes_give_a_mesh_or_a_scan_error(tmp_path_factory, name, position, removed, inserted):
     data = WRITERS[name]()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from toothops import fdi
-from toothops.mesh.read import FORMAT_NAMES, PARSERS
+from toothops.mesh.read import FORMAT_NAMES, FORMATS
 from toothops.mesh.scan import AnyPath, ScanError, blaming
 from toothops.mesh.split_list import LIST_SUFFIX, listed_scans
 
@@ -26,7 +26,7 @@ def find_scans(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
         if path.suffix.lower() == LIST_SUFFIX and not path.is_dir():
             lists.append(path)
             continue
-        found = find_files(path, PARSERS) if path.is_dir() else [path]
+        found = find_files(path, FORMATS) if path.is_dir() else [path]
         if not found:
             raise ScanError(f"{path}: the folder holds no {FORMAT_NAMES} file")
         for scan in found:

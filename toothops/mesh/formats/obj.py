@@ -7,7 +7,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from toothops.mesh.formats.polygons import Polygons, check_size
+from toothops.mesh.formats.polygons import MAX_FACES, Polygons, check_size
 
 # A run of vertex lines, or one of face lines.
 _RUN = re.compile(rb"((?:\n[ \t]*+v(?!\S).*+)++)|((?:\n[ \t]*+f(?!\S).*+)++)")
@@ -19,6 +19,8 @@ _BAD_LINE = re.compile(rb"\n[ \t]*+(v(?=\s)(?!%s)|f(?=\s)(?!%s))" % (_COORDINATE
 
 def parse_obj(data: bytes) -> Polygons:
     """Parse all objects and groups as one mesh."""
+    if len(data) > MAX_FACES * len("f 1 2 3"):  # No header tells, but counting plain lines takes no memory.
+        check_size(data.count(b"\nf "), data.count(b"\nv "))
     text = data.removeprefix(codecs.BOM_UTF8)
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from toothops.mesh.formats.polygons import Polygons, check_size
 
+_HEADER_END = re.compile(rb"[\r\n]end_header[ \t]*(\r\n|\n|\r)")
 _INDEX_LISTS = ("vertex_indices", "vertex_index")
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _C_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
@@ -37,18 +38,19 @@ class _Table:
     lists: dict[str, tuple[NDArray, NDArray]] = field(default_factory=dict)  # Index lists: all items, and lengths.
 
 
+def check_ply_head(head: bytes, size: int) -> None:
+    """The header states the counts."""
+    if end := _HEADER_END.search(head):
+        _parse_header(head[: end.start()])
+
+
 def parse_ply(data: bytes) -> Polygons:
     """Parse the vertex and face elements, with their scalar properties."""
-    end = re.search(rb"[\r\n]end_header[ \t]*(\r\n|\n|\r)", data)
-    if end is None:
+    if (end := _HEADER_END.search(data)) is None:
         raise ValueError("the file is truncated or not a PLY: it has no complete header")
-    elements, is_text = _parse_header(data[: end.start()].decode("utf-8-sig", errors="replace"))
-    counts = {element.name: element.count for element in elements}
-    check_size(counts.get("face", 0), counts.get("vertex", 0))
-    if not counts.get("face"):
-        raise ValueError("the mesh has no faces")
-
-    tables = _read_text(data[end.end() :], elements) if is_text else _read_binary(data[end.end() :], elements)
+    elements, is_text = _parse_header(data[: end.start()])
+    body = memoryview(data)[end.end() :]
+    tables = _read_text(body.tobytes(), elements) if is_text else _read_binary(body, elements)
 
     vertex, face = tables.get("vertex", _Table()), tables.get("face", _Table())
     indices = next(iter(face.lists.values()), None)
@@ -61,7 +63,9 @@ def parse_ply(data: bytes) -> Polygons:
     return Polygons(vertices, corners.astype(np.int64), sizes, face.scalars, vertex.scalars)
 
 
-def _parse_header(header: str) -> tuple[list[_Element], bool]:
+def _parse_header(data: bytes) -> tuple[list[_Element], bool]:
+    """The elements, with their counts checked, and whether the body is text."""
+    header = data.decode("utf-8-sig", errors="replace")
     encoding = re.search(r"[\r\n]format\s+(\w+)", header)
     if not header.lstrip().lower().startswith("ply") or encoding is None or encoding[1] not in _BYTE_ORDERS:
         raise ValueError("not a PLY: the header must start with 'ply' and state a known format")
@@ -81,6 +85,10 @@ def _parse_header(header: str) -> tuple[list[_Element], bool]:
                 elements[-1].properties.append(_Property(name, types[kind], types[length]))
             case ["element" | "property", *_]:
                 raise ValueError(f"the header line {line[:60]!r} is not valid PLY")
+    counts = {element.name: element.count for element in elements}
+    check_size(counts.get("face", 0), counts.get("vertex", 0))
+    if not counts.get("face"):
+        raise ValueError("the mesh has no faces")
     return elements, is_text
 
 
@@ -123,8 +131,8 @@ def _numbers(text: bytes, count: int) -> NDArray[np.float64]:
     return values.astype(np.float64, copy=False)
 
 
-def _read_binary(data: bytes, elements: list[_Element]) -> dict[str, _Table]:
-    body, offset, tables = memoryview(data), 0, {}
+def _read_binary(body: memoryview, elements: list[_Element]) -> dict[str, _Table]:
+    offset, tables = 0, {}
     for element in elements:
         if element.count and element.properties:
             bounds = _record_bounds(body, offset, element)

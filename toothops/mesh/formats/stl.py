@@ -11,30 +11,45 @@ _HEADER_BYTES = 84
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 
 
+def check_stl_head(head: bytes, size: int) -> None:
+    """A binary file states its faces, or else its size does."""
+    if not _is_text(head):
+        _binary_counts(head, size)
+
+
 def parse_stl(data: bytes) -> Polygons:
     """Parse either kind of STL."""
-    # Binary headers may start with "solid" too, but a face count below 2^24 holds a zero byte and text never does.
-    is_text = b"\0" not in data[:_HEADER_BYTES] and b"solid" in data[:1024].lower()
-    vertices, corners = weld(_text_corners(data) if is_text else _binary_corners(data))
+    vertices, corners = weld(_text_corners(data) if _is_text(data) else _binary_corners(data))
     return Polygons(vertices, corners, np.full(len(corners) // 3, 3))
 
 
-def _binary_corners(data: bytes) -> NDArray:
-    if len(data) < _HEADER_BYTES:
+def _is_text(head: bytes) -> bool:
+    """Binary headers may start with "solid" too, but a face count below 2^24 holds a zero byte and text never does."""
+    return b"\0" not in head[:_HEADER_BYTES] and b"solid" in head[:1024].lower()
+
+
+def _binary_counts(head: bytes, size: int) -> tuple[int, int]:
+    """The faces that the header claims, and those that the file has room for."""
+    if size < _HEADER_BYTES:
         raise ValueError("the file is truncated or not an STL: it is shorter than the header")
-    claimed = int.from_bytes(data[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
-    present = (len(data) - _HEADER_BYTES) // _FACET.itemsize
+    claimed = int.from_bytes(head[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
+    present = (size - _HEADER_BYTES) // _FACET.itemsize
     if claimed > present:
         limit = f" (the limit is {MAX_FACES:,})" if claimed > MAX_FACES else ""
         raise ValueError(
             f"the file is truncated or not an STL: its header claims {claimed:,} faces{limit} and it holds {present:,}"
         )
+    check_size(claimed or present)  # Exporters that stream their faces leave the count at 0.
+    return claimed, present
+
+
+def _binary_corners(data: bytes) -> NDArray:
+    claimed, present = _binary_counts(data, len(data))
     spare = memoryview(data)[_HEADER_BYTES + claimed * _FACET.itemsize :]
     if len(spare) % _FACET.itemsize == 0 and np.frombuffer(spare, np.uint8).any():
-        if claimed:  # Exporters that stream their faces leave the count at 0.
+        if claimed:
             raise ValueError(f"the file is damaged: its header claims {claimed:,} faces and it holds {present:,}")
         claimed = present
-    check_size(claimed)
     return np.frombuffer(data, _FACET, claimed, _HEADER_BYTES)["corners"]
 
 

@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 from toothops.mesh.formats.polygons import Polygons, check_size
 
 
+def check_vtp_head(head: bytes, size: int) -> None:
+    """Each piece states its counts, and most files have one piece."""
+    check_size(_declared(head, b"Polys|Strips|Lines|Verts"), _declared(head, b"Points"))
+
+
 def parse_vtp(data: bytes) -> Polygons:
     """Parse the polygons, with their one-component cell and point arrays."""
     if not data.rstrip().endswith(b"</VTKFile>"):
         raise ValueError("the file is truncated or not a VTP: it does not end with </VTKFile>")
-    check_size(_declared(data, b"Polys|Strips|Lines|Verts"), _declared(data, b"Points"))
+    check_vtp_head(data, len(data))
     if _declared(data, b"Strips"):
         raise ValueError("triangle strips are not supported; save the mesh as triangles")
     try:
