@@ -7,6 +7,7 @@ from pathlib import Path
 
 from python_models.pipeline.result_files import ResultFiles, is_result
 from toothops.mesh import ScanError, find_scans
+from toothops.mesh.label_json import label_file_beside
 
 
 def input_scans(paths: Sequence[Path], output: Path) -> list[Path]:
@@ -44,8 +45,7 @@ class OutputGuard:
 
     def __init__(self, scans: Sequence[Path], output: Path, *, overwrite: bool, html: bool) -> None:
         self.overwrite, self.html = overwrite, html
-        beside = (scan.with_suffix(suffix) for scan in scans for suffix in (".json", ".JSON"))
-        labels = [file for file in beside if file.exists() and not is_result(file)]
+        labels = [file for file in map(label_file_beside, scans) if file and not is_result(file)]
         self.inputs = {file.resolve() for file in (*scans, *labels)}
         folders = result_folders(scans, output)
         self.results = {scan: ResultFiles(folder, scan.stem) for scan, folder in zip(scans, folders, strict=True)}

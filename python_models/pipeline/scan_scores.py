@@ -8,10 +8,10 @@ import numpy as np
 
 from python_models.pipeline.units import MILLIMETRES, plausible_units
 from toothops import fdi, metrics
-from toothops.mesh import Mesh, ScanError, read_labelled
-from toothops.mesh.json_file import json_numbers, read_json_object
-from toothops.mesh.label_json import read_label_file
-from toothops.mesh.labelled import labels_at
+from toothops.mesh import Mesh, ScanError
+from toothops.mesh.json_file import json_numbers
+from toothops.mesh.label_json import LabelFile, read_label_file
+from toothops.mesh.labelled import labels_at, read_with_label_file
 from toothops.mesh.scan import blaming
 from toothops.metrics.arguments import checked_instances
 
@@ -20,13 +20,13 @@ ScanScores = dict[str, float | None]
 
 def score_scan(result: Path, scan: Path, units: str | None = None) -> ScanScores:
     """Percentages, and `chamfer_mm` in millimetres: None if the result has no teeth. Raises ScanError."""
-    truth = read_labelled(scan)
+    truth, beside = read_with_label_file(scan)
     mesh, given = truth.mesh, read_label_file(result, truth.mesh)
     if not given.labels:
         raise ScanError(f"{result}: it holds neither 'labels' nor 'face_labels'")
     millimetres = MILLIMETRES[units or plausible_units(mesh) or "mm"]
     vertices, vertex_labels = mesh.vertices * millimetres, labels_at(mesh, given.labels, "vertex")
-    instances, true_instances = _instances(result, mesh), _instances(scan.with_suffix(".json"), mesh)
+    instances, true_instances = _instances(given, mesh), _instances(beside, mesh)
     if truth.level == "face":  # Files hold instances only per vertex, so here each number is one tooth.
         points, true_labels = mesh.face_centres() * millimetres, truth.face_labels
         labels = labels_at(mesh, given.labels, "face")
@@ -56,12 +56,12 @@ def _teeth(labels: fdi.Labels, instances: fdi.Labels | None) -> fdi.Labels:
     return labels if instances is None else np.where(labels == fdi.UNKNOWN, fdi.UNKNOWN, instances)
 
 
-def _instances(file: Path, mesh: Mesh) -> fdi.Labels | None:
-    """The instance of each vertex, if the file exists and holds them."""
-    if not file.exists() or (values := read_json_object(file).get("instances")) is None:
+def _instances(file: LabelFile, mesh: Mesh) -> fdi.Labels | None:
+    """The instance of each vertex, if the file holds them."""
+    if file.instances is None:
         return None
-    with blaming(file):
-        instances = checked_instances(json_numbers(values, "'instances'"))
+    with blaming(file.path):
+        instances = checked_instances(json_numbers(file.instances, "'instances'"))
         if len(instances) != len(mesh.vertices):
             raise ValueError(f"{len(instances)} instances for a mesh of {len(mesh.vertices)} vertices")
     return instances

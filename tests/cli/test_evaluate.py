@@ -2,14 +2,12 @@ import json
 
 import numpy as np
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from python_models.cli.evaluate import evaluate
+from python_models.cli import app
 from tests.mesh.samples import obj, ply, saved, small_jaw
+from tests.pipeline.results import true_result
 
-app = typer.Typer()
-app.command()(evaluate)
 TRUTH = ply(face_data={"label": [11, 12]})
 RIGHT, HALF_RIGHT = {"face_labels": [11, 12]}, {"face_labels": [11, 0]}
 
@@ -19,7 +17,7 @@ def run(tmp_path):
     def run(files, *options, predicted="out", truth="truth"):
         for name, content in files.items():
             saved(tmp_path / name, content)
-        return CliRunner().invoke(app, [str(tmp_path / predicted), str(tmp_path / truth), *options])
+        return CliRunner().invoke(app, ["evaluate", str(tmp_path / predicted), str(tmp_path / truth), *options])
 
     return run
 
@@ -98,7 +96,7 @@ def test_distances_are_in_millimetres_and_shares_in_percent(run, scale, options)
 def test_instances_in_the_files_tell_teeth_of_one_number_apart(run):
     two = {"labels": [11, 11, 11, 11], "instances": [1, 1, 2, 2]}
     files = {"truth/a.obj": obj(), "truth/a.json": two, "out/a.json": two}
-    files |= {"truth/b.obj": obj(), "truth/b.json": two, "out/b.json": {"labels": two["labels"]}}
+    files |= {"truth/b.obj": obj(), "truth/b.JSON": two, "out/b.json": {"labels": two["labels"]}}
     scans = json.loads(run(files, "--json").stdout)["scans"]
     assert (scans["a.obj"]["instance_iou"], scans["b.obj"]["instance_iou"]) == (100, 25)
 
@@ -111,3 +109,15 @@ def test_a_result_without_teeth_is_scored(run):
     assert content["scans"]["a.ply"]["chamfer_mm"] is None
     assert [content["mean"][key] for key in ("tooth_iou", "centroid_recall", "tir", "chamfer_mm")] == [50, 50, 50, 0]
     assert run(files).exit_code == 0
+
+
+@pytest.mark.parametrize("level", ["labels", "face_labels"])
+def test_a_result_for_the_same_faces_in_another_vertex_order_loses_nothing(run, tmp_path, level):
+    """As when an STL is segmented, and its labels are kept with an OBJ."""
+    scan = small_jaw()
+    true_result(scan).write(tmp_path / "out", "a")
+    order = np.random.default_rng(0).permutation(len(scan.mesh.vertices))
+    labels = scan.vertex_labels[order] if level == "labels" else scan.face_labels
+    files = {"truth/a.obj": obj(scan.mesh.vertices[order], order.argsort()[scan.mesh.faces])}
+    scores = json.loads(run(files | {"truth/a.json": {level: labels}}, "--json").stdout)["mean"]
+    assert [scores[key] for key in ("tooth_iou", "instance_iou", "challenge_score")] == [100, 100, 100]

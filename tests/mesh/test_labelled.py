@@ -1,5 +1,6 @@
 import codecs
 import json
+import statistics
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,13 @@ def test_labels_move_by_majority():
     mesh = Mesh(np.vstack([SQUARE, [5, 5, 5]]), np.vstack([SQUARE_FACES, [0, 3, 1]]))
     assert faces_to_vertices(mesh, [11, 0, 0]).tolist() == [0, 11, 11, 0, 0]
     assert vertices_to_faces(mesh, [0, 12, 11, 11, 0]).tolist() == [12, 11, 12]
+
+
+def test_each_vertex_gets_the_highest_of_its_commonest_labels():
+    rng = np.random.default_rng(0)
+    mesh, labels = Mesh(rng.random((60, 3)), rng.integers(0, 60, (70, 3))), rng.choice([-1, 0, 11, 12], 70)
+    ballots = [labels[np.nonzero(mesh.faces == vertex)[0]].tolist() or [0] for vertex in range(60)]
+    assert faces_to_vertices(mesh, labels).tolist() == [max(statistics.multimode(each)) for each in ballots]
 
 
 def test_a_real_painted_scan():

@@ -9,7 +9,7 @@ from toothops import fdi
 from toothops.mesh.find import named_jaw
 from toothops.mesh.formats.polygons import Polygons
 from toothops.mesh.label_colours import labels_from_colours
-from toothops.mesh.label_json import LabelFile, read_label_file
+from toothops.mesh.label_json import LabelFile, label_file_beside, read_label_file
 from toothops.mesh.label_meshsegnet import is_meshsegnet, meshsegnet_to_fdi
 from toothops.mesh.read import read_polygons
 from toothops.mesh.scan import AnyPath, LabelledScan, Level, Mesh, blaming
@@ -23,11 +23,15 @@ def read_labelled(path: AnyPath) -> LabelledScan:
 
     Raises ScanError if there are none, or if the sources disagree about the labels or the jaw.
     """
-    path = Path(path)
+    return read_with_label_file(Path(path))[0]
+
+
+def read_with_label_file(path: Path) -> tuple[LabelledScan, LabelFile]:
+    """`read_labelled`, and the JSON file beside the scan: one without labels if there is none."""
     mesh, polygons = read_polygons(path)
     with blaming(path):
-        beside = next(filter(Path.exists, map(path.with_suffix, (".json", ".JSON"))), None)
-        label_file = read_label_file(beside, mesh) if beside else LabelFile({}, None)
+        beside = label_file_beside(path)
+        label_file = read_label_file(beside, mesh) if beside else LabelFile(path, {})
         claims = {"its path": named_jaw(path), "its JSON file": label_file.jaw}
         jaw = _agreed_jaw(claims)
         embedded = _label_array(path, mesh, polygons, jaw)
@@ -43,7 +47,8 @@ def read_labelled(path: AnyPath) -> LabelledScan:
         jaw = _agreed_jaw(claims | {"its tooth numbers": fdi.jaw_from_labels(given[level])})
         if jaw is None:
             raise ValueError("no tooth is labelled and nothing names the jaw; put 'upper' or 'lower' in its name")
-    return LabelledScan(mesh, labels_at(mesh, given, "face"), labels_at(mesh, given, "vertex"), jaw, level)
+    scan = LabelledScan(mesh, labels_at(mesh, given, "face"), labels_at(mesh, given, "vertex"), jaw, level)
+    return scan, label_file
 
 
 def labels_at(mesh: Mesh, given: LabelsByLevel, level: Level) -> fdi.Labels:

@@ -29,7 +29,7 @@ def instance_iou(predicted: ArrayLike, truth: ArrayLike) -> float:
     """
     predicted, truth = checked_instances(predicted), checked_instances(truth)
     known = known_items(truth, predicted)
-    (teeth, rows), (found, columns) = (np.unique(ids[known], return_inverse=True) for ids in (truth, predicted))
+    (teeth, rows), (found, columns) = _ranked(truth[known]), _ranked(predicted[known])
     require_teeth(len(teeth[teeth > 0]))
     shared = np.bincount(rows * len(found) + columns, minlength=len(teeth) * len(found)).reshape(len(teeth), -1)
     ious = (shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared))[teeth > 0][:, found > 0]
@@ -40,7 +40,8 @@ def instance_centroids(instances: ArrayLike, points: ArrayLike) -> NDArray[np.fl
     """The mean of the `points` (N, 3) of each positive id, in ascending order of id, (T, 3)."""
     instances = checked_instances(instances)
     positions = checked_points(points, count=len(instances))[instances > 0]
-    _, owners, sizes = np.unique(instances[instances > 0], return_inverse=True, return_counts=True)
+    _, owners = _ranked(instances[instances > 0])
+    sizes = np.bincount(owners)
     return np.stack([np.bincount(owners, axis) / sizes for axis in positions.T], axis=1)
 
 
@@ -61,3 +62,9 @@ def centroid_scores(predicted: ArrayLike, truth: ArrayLike, radius: float = MATC
     pairs = int(near[linear_sum_assignment(near, maximize=True)].sum())
     chamfer = (distances.min(axis=0).mean() + distances.min(axis=1).mean()) / 2
     return CentroidScores(pairs / found, pairs / actual, float(chamfer))
+
+
+def _ranked(ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The distinct ids, and each item's place among them. With so few ids, this beats `return_inverse` severalfold."""
+    distinct = np.unique(ids)
+    return distinct, distinct.searchsorted(ids)
