@@ -17,11 +17,22 @@ from toothops.mesh.annotation import read_annotation
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "python_models/weights/MODEL_CARD.md", *sorted(ROOT.glob("docs/*.md"))]
 TESTED_ELSEWHERE = {"moving-over.md", "distributed.md"}
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page):
+    return re.findall(r"\btoothops (.*)", re.sub(r"\\?\n +", " ", "".join(blocks(page, "sh"))))
+
+
+def links(page):
+    return re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`]*`", "", page.read_text()))
+
+
+def each_page_with(items):
+    return pytest.mark.parametrize("page", list(filter(items, PAGES)), ids=lambda page: page.name)
 
 
 def anchors(page):
@@ -29,11 +40,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if blocks(page, "python") and page.name not in TESTED_ELSEWHERE],
-    ids=lambda p: p.name,
-)
+@each_page_with(lambda page: blocks(page, "python") and page.name not in TESTED_ELSEWHERE)
 def test_python_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scan = jaw()
@@ -53,20 +60,19 @@ def test_the_example_annotation_is_read(tmp_path):
     assert len(read_annotation(tmp_path / "a.ply").centroids) == len(json.loads(text)["teeth"])
 
 
-@each_page
+@each_page_with(commands)
 def test_commands_and_their_options_exist(page):
-    for line in re.findall(r"\btoothops (.*)", re.sub(r"\\?\n +", " ", "".join(blocks(page, "sh")))):
+    for line in commands(page):
         command, words = typer.main.get_command(app), shlex.split(re.sub(r"[][]", "", line), comments=True)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
-        assert {word for word in words if word.startswith("-")} <= {
-            name for each in command.params for name in each.opts
-        }
+        options = {name for each in command.params for name in each.opts}
+        assert {word for word in words if word.startswith("-")} <= options
 
 
-@each_page
+@each_page_with(links)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`]*`", "", page.read_text())):
+    for path, anchor in links(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"

@@ -1,16 +1,16 @@
 """Settling a scan's units, pose and jaw: geometry proposes, and the network's confidence chooses."""
 
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
 
 import numpy as np
 import torch
 
 from python_models.pipeline.clouds import Region
-from python_models.pipeline.instances import SMALLEST_TOOTH_MM2, Survey
+from python_models.pipeline.instances import SMALLEST_TOOTH_MM2
 from python_models.pipeline.jaw import likeliest_jaw
 from python_models.pipeline.model import Model
-from python_models.pipeline.pose import Pose, estimate_pose
+from python_models.pipeline.pose import Pose, candidate_poses
 from python_models.pipeline.predict import TEETH_PER_JAW, cloud_logits
 from python_models.pipeline.units import MILLIMETRES, plausible_units
 from python_models.points import POSITION
@@ -45,22 +45,21 @@ def locate(mesh: Mesh, model: Model, units: str | None = None) -> Placement:
     """Raises NotAJawError. Units other than millimetres are assumed only if they give a clear, whole arch."""
     unit = plausible_units(mesh, units)
     advice = f"If it is a scan whose coordinates are not in {units or 'mm'}, name its units with --units."
+    wrong_size = f"No teeth were found: this is not the size of a jaw. {advice}"
     if unit is None:
-        raise NotAJawError(f"No teeth were found: this is not the size of a jaw. {advice}")
+        raise NotAJawError(wrong_size)
     candidates = []
-    # Tall gums or cheeks can put the bulk of a scan above its crowns, and few teeth can mislead the search for them.
-    for by_normals, flipped in product((False, True), repeat=2):
-        if pose := estimate_pose(mesh, MILLIMETRES[unit], flipped=flipped, by_normals=by_normals):
-            candidate = _judge(mesh, model, pose, unit)
-            if (candidate.whole_arch or pose.horseshoe) and candidate.confidence >= SURE:
-                return candidate
-            if pose.bent_share >= _CLEAR_CROWNS or candidate.confidence >= SURE:
-                candidates.append(candidate)
+    for pose in candidate_poses(mesh, MILLIMETRES[unit]):
+        candidate = _judge(mesh, model, pose, unit)
+        if (candidate.whole_arch or pose.horseshoe) and candidate.confidence >= SURE:
+            return candidate
+        if pose.bent_share >= _CLEAR_CROWNS or candidate.confidence >= SURE:
+            candidates.append(candidate)
     if not candidates:
         raise NotAJawError(f"No teeth were found: nothing here is shaped like crowns. {advice}")
     if unit != (units or "mm"):
-        raise NotAJawError(f"No teeth were found: this is not the size of a jaw. {advice}")
-    best = max(candidates, key=lambda placement: _evidence(mesh, model, placement))
+        raise NotAJawError(wrong_size)
+    best = max(candidates, key=partial(_evidence, mesh, model)) if len(candidates) > 1 else candidates[0]
     if best.pose.horseshoe:
         return best
     turned = (_judge(mesh, model, best.pose.turned(degrees), unit) for degrees in _TURNS)
@@ -72,10 +71,14 @@ def is_whole_arch(teeth: np.ndarray) -> bool:
     return len(teeth) >= 8 and len(np.unique(teeth[teeth % 10 >= 4] // 10)) == 2
 
 
+@torch.no_grad()
 def _evidence(mesh: Mesh, model: Model, placement: Placement) -> float:
     """From underneath the semantic network can be as confident, but it sees less tooth, and the detector few teeth."""
-    darch = model.darch
-    detections = len(Survey.of(darch, Region(placement.pose.apply(mesh), darch.config)).centroids) if darch else 0
+    detections = 0
+    if darch := model.darch:
+        cloud = Region(placement.pose.apply(mesh), darch.config).sample(np.random.default_rng(0))
+        _, proposals = darch.detector(cloud.features[None].to(model.device), darch.config)
+        detections = int(proposals.kept().sum())
     return placement.confidence * placement.tooth_share * (1 + detections)
 
 

@@ -5,11 +5,12 @@ of the cusps. Crowns are found as surface that bends in two directions at once, 
 base do not.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 
 import toothops
 from toothops.mesh import Mesh
@@ -18,6 +19,7 @@ from toothops.mesh.sample import Surface
 
 _POINTS_PER_MM2 = 2.0
 _MAX_POINTS = 60_000
+_DIRECTIONS = 600
 _SLAB_MM = 4
 _SEARCH_RADIUS_MM = 100
 _MIN_CROWN_POINTS = 40
@@ -53,31 +55,57 @@ class Pose:
 
     def turned(self, degrees: float) -> "Pose":
         """The same pose, turned about the occlusal axis."""
-        return replace(self, rotation=Rotation.from_euler("z", degrees, degrees=True).as_matrix() @ self.rotation)
+        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        return replace(self, rotation=np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ self.rotation)
 
 
-def estimate_pose(mesh: Mesh, scale: float = 1.0, *, flipped: bool = False, by_normals: bool = False) -> Pose | None:
+class _Relief(NamedTuple):
+    """Points at a fixed density, their normals, and how far the normals around each span all three dimensions.
+
+    The points are in millimetres from `center`, the middle of the scan, whose own unit is `scale` millimetres.
+    """
+
+    points: np.ndarray
+    normals: np.ndarray
+    bending: np.ndarray
+    center: np.ndarray
+    scale: float
+
+
+def estimate_pose(mesh: Mesh, scale: float = 1.0, *, flipped: bool = False) -> Pose | None:
     """The pose of a scan whose unit is `scale` millimetres, or None if nothing on it is shaped like crowns.
 
-    `flipped` takes the less likely side of the arch as the occlusal one. `by_normals` looks for the crowns only near
-    the direction that the whole surface faces, which helps where few are left.
+    `flipped` takes the less likely side of the arch as the occlusal one.
     """
-    center = np.median(mesh.face_centres(), axis=0) * scale
-    points, normals, relief = _relief(Mesh(mesh.vertices * scale - center, mesh.faces))
-    bent = relief > 0
-    if bent.sum() < _MIN_CROWN_POINTS:
+    if (relief := _relief(mesh, scale)) is None:
         return None
-    directions = _sphere(600)
-    if by_normals:
-        directions = directions[np.argsort(-directions @ normals.mean(0))[:20]]
-    up, level = _crown_slab(points[bent], normals[bent], relief[bent], directions)
-    crown = bent & (np.abs(points @ up - level) < _SLAB_MM) & (normals @ up > 0)
+    return _pose_on(relief, *_crown_slab(relief, _sphere(_DIRECTIONS)), flipped=flipped)
+
+
+def candidate_poses(mesh: Mesh, scale: float) -> Iterator[Pose]:
+    """Up to four poses, the likeliest first, each worked out only when it is asked for.
+
+    Tall gums or cheeks can put the bulk of a scan above its crowns, so both sides of the arch are offered. Few teeth
+    can mislead the search for crowns, so it is repeated near the direction that the whole surface faces.
+    """
+    if (relief := _relief(mesh, scale)) is None:
+        return
+    everywhere = _sphere(_DIRECTIONS)
+    for directions in (everywhere, everywhere[np.argsort(-everywhere @ relief.normals.mean(0))[:20]]):
+        up, level = _crown_slab(relief, directions)
+        yield from filter(None, (_pose_on(relief, up, level, flipped=flipped) for flipped in (False, True)))
+
+
+def _pose_on(relief: _Relief, up: np.ndarray, level: float, *, flipped: bool) -> Pose | None:
+    """The pose whose crowns lie in the slab at `level` along `up`."""
+    points, bent = relief.points, relief.bending > 0
+    crown = bent & (np.abs(points @ up - level) < _SLAB_MM) & (relief.normals @ up > 0)
     if crown.sum() < _MIN_CROWN_POINTS:
         return None
     # The crowns' normals gave `up`. If the bulk of the scan lies on that side of them, they point inward.
     inward = bool(np.clip(points @ up - level, -10, 10).mean() > 0) != flipped
     up = -up if inward else up
-    crowns, weights = points[crown], relief[crown]
+    crowns, weights = points[crown], relief.bending[crown]
     middle = np.average(crowns, axis=0, weights=weights)
     back = _posterior(crowns - middle, weights, up)
     origin = middle + up * np.percentile((crowns - middle) @ up, 95)
@@ -87,33 +115,36 @@ def estimate_pose(mesh: Mesh, scale: float = 1.0, *, flipped: bool = False, by_n
     rotation = np.stack([np.cross(back, up), back, up])
     x, y, _ = rotation @ (crowns - middle).T
     horseshoe = all(np.mean((side * x > _ARM_MM[0]) & (y > _ARM_MM[1])) > _ARM_SHARE for side in (-1, 1))
-    return Pose(rotation, center + origin, scale, inward, bent_share, horseshoe)
+    return Pose(rotation, relief.center + origin, relief.scale, inward, bent_share, horseshoe)
 
 
-def _relief(mesh: Mesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points at a fixed density, their normals, and how far the normals around each span all three dimensions."""
-    surface = Surface.of(mesh)
+def _relief(mesh: Mesh, scale: float) -> _Relief | None:
+    """None if too little of the surface is bent to hold a crown."""
+    center = np.median(mesh.face_centres(), axis=0) * scale
+    surface = Surface.of(Mesh(mesh.vertices * scale - center, mesh.faces))
     near = surface.centers.norm(dim=1) < _SEARCH_RADIUS_MM
     count = min(int(float(surface.areas[near].sum()) * _POINTS_PER_MM2), _MAX_POINTS)
     if count < _MIN_CROWN_POINTS:
-        return np.empty((0, 3)), np.empty((0, 3)), np.empty(0)
+        return None
     sample = surface.scatter(count, np.random.default_rng(0), near)
     outer = (sample.normals[:, :, None] * sample.normals[:, None, :]).flatten(1)
     spread = neighborhood_mean(outer, toothops.knn_graph(sample.points[None], 16)).view(-1, 3, 3)
-    relief = (torch.linalg.det(spread).clamp_min(0).sqrt() - 0.02).clamp_min(0)
-    return sample.points.double().numpy(), sample.normals.double().numpy(), relief.double().numpy()
+    bending = (torch.linalg.det(spread).clamp_min(0).sqrt() - 0.02).clamp_min(0).double().numpy()
+    if np.count_nonzero(bending > 0) < _MIN_CROWN_POINTS:
+        return None
+    return _Relief(sample.points.double().numpy(), sample.normals.double().numpy(), bending, center, scale)
 
 
-def _crown_slab(
-    points: np.ndarray, normals: np.ndarray, relief: np.ndarray, first: np.ndarray
-) -> tuple[np.ndarray, float]:
+def _crown_slab(relief: _Relief, first: np.ndarray) -> tuple[np.ndarray, float]:
     """The direction and level of the thin slab that holds the most relief facing that way, from `first` guesses."""
+    bent = relief.bending > 0
+    points, normals, bending = relief.points[bent], relief.normals[bent], relief.bending[bent]
     reach = float(np.linalg.norm(points, axis=1).max())
 
     def best_of(directions: np.ndarray) -> tuple[np.ndarray, float]:
         slabs = []
         for direction in directions:
-            facing = relief * np.maximum(normals @ direction, 0)
+            facing = bending * np.maximum(normals @ direction, 0)
             layers = np.bincount((points @ direction + reach).astype(int), facing)
             slabs.append(np.convolve(layers, [0.5, 1, 1, 1, 0.5]))
         best = int(np.argmax([slab.max() for slab in slabs]))

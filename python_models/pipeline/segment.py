@@ -57,8 +57,11 @@ def segment(
 def as_mesh(path_or_mesh: AnyPath | Mesh) -> Mesh:
     if isinstance(path_or_mesh, str | os.PathLike):
         return read_mesh(path_or_mesh)
+    if isinstance(path_or_mesh, Mesh):
+        return path_or_mesh
     if hasattr(path_or_mesh, "vertices") and hasattr(path_or_mesh, "faces"):
-        return Mesh(path_or_mesh.vertices, path_or_mesh.faces)
+        # Copies, since trimesh edits these arrays in place and a result must not change with them.
+        return Mesh(np.array(path_or_mesh.vertices), np.array(path_or_mesh.faces))
     raise TypeError(f"expected a path or a mesh with vertices and faces, got {type(path_or_mesh).__name__}")
 
 

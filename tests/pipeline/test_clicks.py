@@ -32,9 +32,8 @@ def test_the_pictures_show_the_scan_where_the_projections_put_it():
         projected = view.pixels(centres)
         np.testing.assert_allclose([drawn.min(0), drawn.max(0)], [projected.min(0), projected.max(0)], atol=10)
         columns, rows = projected.round().astype(int).T
-        assert (np.asarray(view.image)[rows, columns] != BACKGROUND).any(
-            axis=1
-        ).mean() > 0.98  # Some lie on the outline.
+        on_scan = (np.asarray(view.image)[rows, columns] != BACKGROUND).any(axis=1)
+        assert on_scan.mean() > 0.98  # Some lie on the outline.
 
 
 def test_unsteady_clicks_give_the_true_centroids_in_the_scans_frame():

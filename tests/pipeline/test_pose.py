@@ -4,7 +4,7 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from python_models.pipeline.jaw import likeliest_jaw
-from python_models.pipeline.pose import estimate_pose
+from python_models.pipeline.pose import Pose, estimate_pose
 from python_models.pipeline.units import plausible_units
 from python_models.training.augment import LabelledJaw, add_base
 from tests.jaws import jaw
@@ -24,6 +24,12 @@ def test_any_pose_is_undone(name, seed, based, inward):
     pose = estimate_pose(Mesh(mesh.vertices @ turn.T + 500, mesh.faces[:, ::-1] if inward else mesh.faces))
     assert pose.inward == inward
     assert np.degrees(Rotation.from_matrix(pose.rotation @ turn).magnitude()) < 10
+
+
+def test_a_turn_is_about_the_occlusal_axis():
+    tilt = Rotation.from_rotvec([1, 2, 3]).as_matrix()
+    expected = Rotation.from_euler("z", 30, degrees=True).as_matrix() @ tilt
+    np.testing.assert_allclose(Pose(tilt, np.zeros(3)).turned(30).rotation, expected)
 
 
 @pytest.mark.parametrize("shape", [trimesh.creation.box((40, 30, 20)), trimesh.creation.icosphere(4, radius=25)])

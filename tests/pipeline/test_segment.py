@@ -42,14 +42,17 @@ def test_a_generated_jaw_is_numbered(plain):
         assert np.linalg.norm(tooth.centroid - scan.mesh.face_centres()[scan.face_labels == tooth.fdi].mean(0)) < 1.5
 
 
-def test_pose_units_winding_and_face_order_change_nothing(model, plain):
+@pytest.mark.parametrize(("unit", "size"), [("in", 25.4), ("m", 1000)])
+def test_pose_units_winding_and_face_order_change_nothing(model, plain, unit, size):
     mesh, turn = jaw().mesh, Rotation.random(random_state=0).as_matrix()
     order = np.random.default_rng(0).permutation(len(mesh.faces))
-    result = segment(Mesh((mesh.vertices @ turn.T + 500) / 25.4, mesh.faces[order, ::-1]), model)
+    result = segment(Mesh((mesh.vertices @ turn.T + 500) / size, mesh.faces[order, ::-1]), model)
     assert tooth_iou(result.face_labels, plain.face_labels[order]) > 0.93
-    np.testing.assert_allclose(result.teeth[0].centroid, (turn @ plain.teeth[0].centroid + 500) / 25.4, atol=0.02)
+    np.testing.assert_allclose(
+        np.multiply(result.teeth[0].centroid, size), turn @ plain.teeth[0].centroid + 500, atol=0.5
+    )
     units, inferred = result.warnings
-    assert "taken to be in; --units" in units
+    assert f"taken to be {unit}; --units" in units
     assert "inferred from the shape to be the lower" in inferred
 
 
@@ -79,6 +82,16 @@ def test_part_of_an_arch_gets_a_warning_and_no_more_teeth(model):
     mesh = jaw().mesh
     result = segment(Mesh(mesh.vertices, mesh.faces[mesh.face_centres()[:, 0] > 13]), model, "lower")
     assert 3 <= len(result.teeth) <= 6
+    assert "numbers are unsure" in result.warnings[-1]
+
+
+def test_two_teeth_get_a_warning_and_no_company(model):
+    scan = jaw(spacing=0.6)
+    centres = scan.mesh.face_centres()
+    crowns = centres[np.isin(scan.face_labels, (35, 36)), :2]
+    near = (centres[:, 0] > 0) & (centres[:, 1] > crowns[:, 1].min()) & (centres[:, 1] < crowns[:, 1].max())
+    result = segment(Mesh(scan.mesh.vertices, scan.mesh.faces[near]), model, "lower")
+    assert len(result.teeth) == 2
     assert "numbers are unsure" in result.warnings[-1]
 
 
@@ -149,6 +162,25 @@ def test_holes_and_faces_without_area_change_no_tooth(model, plain):
     result = segment(Mesh(mesh.vertices, np.vstack([mesh.faces[kept], mesh.faces[:500, [0, 0, 1]]])), model, "lower")
     assert numbers(result) == numbers(plain)
     assert tooth_iou(result.face_labels[:-500], plain.face_labels[kept]) > 0.93
+
+
+def test_a_stray_vertex_at_the_largest_float_changes_no_tooth(model, plain):
+    vertices = jaw().mesh.vertices.copy()
+    vertices[plain.labels.argmax()] = np.finfo(np.float32).max
+    result = segment(Mesh(vertices, jaw().mesh.faces), model, "lower")
+    assert tooth_iou(result.face_labels, plain.face_labels) > 0.93
+    np.testing.assert_allclose([t.centroid for t in result.teeth], [t.centroid for t in plain.teeth], atol=0.5)
+
+
+def test_a_mesh_from_trimesh_is_segmented_and_the_result_is_its_own(model, plain, tmp_path):
+    trimesh.Trimesh(jaw().mesh.vertices, jaw().mesh.faces, process=False).export(tmp_path / "scan.glb")
+    theirs = trimesh.load_mesh(tmp_path / "scan.glb", process=False)
+    result = segment(theirs, model, "lower")
+    theirs.vertices *= 2
+    np.testing.assert_array_equal(result.mesh.vertices, plain.mesh.vertices)
+    np.testing.assert_array_equal(result.labels, plain.labels)
+    with pytest.raises(TypeError, match="got Scene"):
+        segment(trimesh.load_scene(tmp_path / "scan.glb"), model)
 
 
 def test_a_teapot_has_no_teeth(model):

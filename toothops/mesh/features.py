@@ -33,9 +33,8 @@ def curvature_features(sample: SurfacePoints, pool: SurfacePoints) -> torch.Tens
 
 def neighborhood_mean(values: torch.Tensor, neighbors: toothops.Neighbors) -> torch.Tensor:
     """The plain mean of `values` (N, C) over each row of one cloud's `neighbors`."""
-    return toothops.interpolate(values[None], toothops.Neighbors(neighbors.index, torch.ones_like(neighbors.sq_dist)))[
-        0
-    ]
+    equally_far = toothops.Neighbors(neighbors.index, torch.ones_like(neighbors.sq_dist))
+    return toothops.interpolate(values[None], equally_far)[0]
 
 
 def _neighbors(queries: SurfacePoints, among: SurfacePoints) -> toothops.Neighbors:

@@ -7,6 +7,8 @@ import torch
 
 from toothops.mesh.scan import Mesh
 
+_FARTHEST_MM = 1e6  # A stray vertex beyond this would overflow the areas of its faces.
+
 
 @dataclass(frozen=True)
 class SurfacePoints:
@@ -34,7 +36,9 @@ class Surface:
 
     @staticmethod
     def of(mesh: Mesh) -> "Surface":
-        corners = torch.from_numpy(mesh.vertices.astype(np.float32)[mesh.faces])
+        """`mesh` is in millimetres, near the origin."""
+        vertices = mesh.vertices.clip(-_FARTHEST_MM, _FARTHEST_MM).astype(np.float32)
+        corners = torch.from_numpy(vertices.take(mesh.faces, axis=0))
         first, second, third = corners.unbind(1)
         cross = torch.linalg.cross(second - first, third - first)
         length = cross.norm(dim=1)

@@ -59,12 +59,16 @@ class Mesh:
 
     def face_centres(self) -> NDArray[np.float64]:
         """The centroid of each face, (F, 3)."""
-        return sum((self.vertices[corner] for corner in self.faces.T), np.zeros(3)) / 3
+        first, second, third = self._corners()
+        return (first + second + third) / 3
 
     def area_vectors(self) -> NDArray[np.float64]:
         """Each face's normal, scaled to its area, (F, 3)."""
-        first, second, third = (self.vertices[corner] for corner in self.faces.T)
+        first, second, third = self._corners()
         return np.cross(second - first, third - first) / 2
+
+    def _corners(self) -> list[NDArray[np.float64]]:
+        return [self.vertices.take(corner, axis=0) for corner in self.faces.T]
 
     def checked_labels(self, labels: ArrayLike, level: Level) -> fdi.Labels:
         """Return one valid FDI label per face or vertex as int64, or raise ValueError."""
