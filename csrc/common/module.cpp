@@ -3,11 +3,13 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "common/kernel.h"
 #include "min_cut/bindings.h"
@@ -46,7 +48,7 @@ std::map<std::string, int> exchange_settings(std::map<std::string, int> next) {
 
 std::set<std::string> take_settings_used() {
   const std::lock_guard lock(settings_mutex);
-  return std::move(settings_used);
+  return std::exchange(settings_used, {});
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <stdexcept>
+#include <string>
 
 #include "common/threads.h"
 
@@ -21,6 +23,14 @@ void* current_stream(int32_t device) {
   return stream;
 }
 
+// The stable interface drops torch's own exception. Tools that retry with a smaller batch look for these words.
+[[noreturn]] void out_of_memory(const Tensor& anchor, Shape shape) {
+  std::string sizes;
+  for (const int64_t size : shape) sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
+  throw std::runtime_error("toothops: torch could not allocate a tensor of shape (" + sizes + "). Most likely " +
+                           (anchor.is_cuda() ? "CUDA" : "the CPU") + " is out of memory.");
+}
+
 }  // namespace
 
 const void* Call::read_bytes(const Tensor& tensor, Shape shape) {
@@ -32,15 +42,31 @@ const void* Call::read_bytes(const Tensor& tensor, Shape shape) {
   alignas(16) static const char nothing[16] = {};
   if (tensor.numel() == 0) return nothing;
   if (tensor.is_contiguous()) return tensor.const_data_ptr();
-  return kept_.emplace_back(torch::stable::contiguous(tensor)).const_data_ptr();
+  try {
+    return kept_.emplace_back(torch::stable::contiguous(tensor)).const_data_ptr();
+  } catch (const std::runtime_error&) {
+    out_of_memory(anchor_, shape);
+  }
 }
 
-Tensor Call::allocate(Shape shape, ScalarType dtype) const { return torch::stable::new_empty(anchor_, shape, dtype); }
+// Not torch::stable::new_empty, which looks its op up by name on every call.
+Tensor Call::allocate(Shape shape, int32_t dtype) const {
+  std::vector<int64_t> strides(shape.size());
+  uint64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0; stride *= std::max<int64_t>(shape[axis], 1)) strides[axis] = stride;
+  const int32_t device = anchor_.is_cuda() ? aoti_torch_device_type_cuda() : aoti_torch_device_type_cpu();
+  AtenTensorHandle handle = nullptr;
+  const AOTITorchError status = aoti_torch_empty_strided(shape.size(), shape.data(), strides.data(), dtype, device,
+                                                         anchor_.get_device_index(), &handle);
+  if (status != AOTI_TORCH_SUCCESS) out_of_memory(anchor_, shape);
+  return Tensor(handle);
+}
 
 CudaContext Call::cuda_context(bool deterministic) {
   const auto allocate_scratch = [](void* owner, size_t bytes) {
     Call& call = *static_cast<Call*>(owner);
-    return call.kept_.emplace_back(call.allocate({static_cast<int64_t>(bytes)}, ScalarType::Byte)).mutable_data_ptr();
+    const int64_t size = bytes;
+    return call.kept_.emplace_back(call.allocate({size}, aoti_torch_dtype_uint8())).mutable_data_ptr();
   };
   return {anchor_.is_cuda() ? current_stream(anchor_.get_device_index()) : nullptr, deterministic, allocate_scratch,
           this};

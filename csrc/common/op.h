@@ -8,6 +8,7 @@
 
 #include <optional>
 #include <tuple>
+#include <type_traits>
 #include <vector>
 
 #include "common/kernel.h"
@@ -24,6 +25,16 @@ Isa active_isa();
 
 template <class T>
 constexpr ScalarType kDtype = torch::headeronly::CppTypeToScalarType<T>::value;
+
+// The number by which torch's C interface knows a dtype.
+template <class T>
+int32_t dtype_code() {
+  if constexpr (std::is_same_v<T, float>) return aoti_torch_dtype_float32();
+  if constexpr (std::is_same_v<T, double>) return aoti_torch_dtype_float64();
+  if constexpr (std::is_same_v<T, int32_t>) return aoti_torch_dtype_int32();
+  if constexpr (std::is_same_v<T, int64_t>) return aoti_torch_dtype_int64();
+  if constexpr (std::is_same_v<T, bool>) return aoti_torch_dtype_bool();
+}
 
 // One call of an op, on the device of the tensor given. It keeps contiguous copies and scratch memory alive.
 class Call {
@@ -43,11 +54,11 @@ class Call {
     return tensor ? read<T>(*tensor, shape) : nullptr;
   }
 
-  Tensor allocate(Shape shape, ScalarType dtype) const;
+  Tensor allocate(Shape shape, int32_t dtype) const;
 
   template <class T>
   T* write(OptionalTensor& tensor, Shape shape) const {
-    tensor = allocate(shape, kDtype<T>);
+    tensor = allocate(shape, dtype_code<T>());
     return static_cast<T*>(tensor->mutable_data_ptr());
   }
 

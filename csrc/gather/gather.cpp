@@ -25,7 +25,9 @@ Tensor gather_rows(Tensor values, Tensor index) {
   const int64_t row_bytes = channels * values.element_size();
   Call call(values);
   const Slots slots(call, index, batch, channels);
-  const Tensor out = call.allocate(slots.shape, values.scalar_type());
+  int32_t dtype;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(values.get(), &dtype));
+  const Tensor out = call.allocate(slots.shape, dtype);
   call.run(GatherRows{static_cast<const char*>(call.read_bytes(values, {batch, point_count, channels})), slots.index,
                       batch, point_count, slots.per_cloud, row_bytes, static_cast<char*>(out.mutable_data_ptr())});
   return out;

@@ -40,6 +40,11 @@ def test_an_empty_cloud_gives_a_finite_loss_and_gets_no_gradient(device, lengths
     assert points.grad.any(2).sum(1).tolist() == lengths.tolist()
 
 
+def test_a_result_too_large_for_any_memory(device):
+    with pytest.raises(RuntimeError, match=r"allocate a tensor of shape \(2, 100000, 1000000000\).* out of memory\."):
+        toothops.knn_graph(torch.zeros(2, 100_000, 3, device=device), 10**9)
+
+
 def test_seventy_thousand_tiny_clouds_in_every_op(device):
     """More clouds than a CUDA grid has rows."""
     points, features = make_inputs("cpu", 4, batch=70_000)
