@@ -29,7 +29,13 @@ template <class T>
 class CloudSums {
  public:
   CloudSums(T* out, int64_t batch, int64_t rows_each, int64_t work_each, int64_t size)
-      : parts(batch * rows_each, work_each, size), out_(out), rows_each_(rows_each), size_(size), copies_(parts.count) {
+      : parts(share_out(batch, rows_each, work_each, size)),
+        out_(out),
+        rows_each_(rows_each),
+        size_(size),
+        parts_clear_(rows_each > 0 && parts.count == thread_count()),
+        copies_(parts.count) {
+    if (parts_clear_) return;
     parallel_ranges(batch * size, 1, [&](int64_t begin, int64_t end) { std::fill(out + begin, out + end, T()); });
   }
 
@@ -39,7 +45,10 @@ class CloudSums {
     for (int64_t row = parts.begin(part), end; row < parts.end(part); row = end) {
       const int64_t cloud = row / rows_each_;
       end = std::min(parts.end(part), (cloud + 1) * rows_each_);
-      body(cloud, row, end, row % rows_each_ ? copies_[part].assign(size_, T()) : out_ + cloud * size_);
+      const bool opens_cloud = row % rows_each_ == 0;
+      T* const sums = opens_cloud ? out_ + cloud * size_ : copies_[part].reserve(size_);
+      if (parts_clear_ || !opens_cloud) std::fill_n(sums, size_, T());
+      body(cloud, row, end, sums);
     }
   }
 
@@ -61,8 +70,15 @@ class CloudSums {
   const Parts parts;
 
  private:
+  // A part must be worth its copy. If each thread can have whole clouds there are none, and clearing is shared too.
+  static Parts share_out(int64_t batch, int64_t rows_each, int64_t work_each, int64_t size) {
+    if (batch % thread_count()) return {batch * rows_each, work_each, size};
+    return {batch * rows_each, work_each + size / std::max<int64_t>(rows_each, 1)};
+  }
+
   T* out_;
   int64_t rows_each_, size_;
+  bool parts_clear_;  // if they keep every thread busy, each clears what it adds to, which is then in its cache
   std::vector<Buffer<T>> copies_;
 };
 

@@ -25,7 +25,7 @@ def torch_threads(count):
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("batch", [1, 3, 7])
 def test_any_number_of_torch_threads(name, batch):
     call, inputs = CALLS[name]().double(), make_inputs("cpu", COUNT, torch.float64, batch)
     with torch_threads(1):
