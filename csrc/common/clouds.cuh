@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/launch.cuh"
+#include "common/pack.cuh"
 
 namespace toothops::gpu {
 
@@ -49,17 +50,14 @@ __device__ __forceinline__ T sq_distance(const Point<T>& a, const Point<T>& b) {
 // Folds the differences of two rows in channel order with sum = step(sum, difference), 16 bytes a load where it can.
 template <class T, class Step>
 __device__ __forceinline__ T fold_differences(const T* a, const T* b, int64_t channels, Step step) {
-  constexpr int kWidth = 16 / sizeof(T);
-  struct alignas(16) Pack {
-    T values[kWidth];
-  };
+  constexpr int kWidth = kPackSize<T>;
   T sum = 0;
   if (channels % kWidth == 0 && (reinterpret_cast<uintptr_t>(a) | reinterpret_cast<uintptr_t>(b)) % 16 == 0) {
 #pragma unroll 2
     for (int64_t i = 0; i < channels; i += kWidth) {
-      const Pack left = *reinterpret_cast<const Pack*>(a + i), right = *reinterpret_cast<const Pack*>(b + i);
+      const Pack<T> left = *reinterpret_cast<const Pack<T>*>(a + i), right = *reinterpret_cast<const Pack<T>*>(b + i);
 #pragma unroll
-      for (int j = 0; j < kWidth; ++j) sum = step(sum, left.values[j] - right.values[j]);
+      for (int j = 0; j < kWidth; ++j) sum = step(sum, left[j] - right[j]);
     }
   } else {
 #pragma unroll 4

@@ -1,4 +1,4 @@
-// Launching kernels and asking about the device. The only file in which the CUDA build and the emulated build differ.
+// Launching kernels and asking about the device. The only file in which kernels differ from their emulated build.
 #pragma once
 
 #include <cuda_runtime.h>

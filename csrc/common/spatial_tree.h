@@ -143,8 +143,9 @@ class SpatialTree {
         morton |= kSpread.bits[static_cast<int>((point[axis] / 2 - origin[axis]) * scale)] << axis;
       }
       from[i] = uint64_t(morton) << 32 | uint32_t(from[i]);
-      TOOTHOPS_UNROLL for (int pass = 0; pass < kPasses;
-                           ++pass)++ starts[pass][morton >> pass * kDigitBits & (kDigits - 1)];
+      TOOTHOPS_UNROLL for (int pass = 0; pass < kPasses; ++pass) {
+        ++starts[pass][morton >> pass * kDigitBits & (kDigits - 1)];
+      }
     }
     for (int pass = 0; pass < kPasses; ++pass, std::swap(from, to)) {
       int32_t total = 0;

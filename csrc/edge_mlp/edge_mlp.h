@@ -25,8 +25,7 @@ struct Edges {
   int64_t batch, point_count, rows, k, channels;
 };
 
-// Computes the next layer's z, or, if `weight` is null, takes the gathered input's. Writes the outputs that are not
-// null.
+// Computes the next layer's z, or, if `weight` is null, takes the gathered input's. Null outputs are left out.
 template <class T>
 struct EdgeForward {
   Edges<T> input;

@@ -184,6 +184,15 @@ struct EdgeTile {
   Buffer<int64_t> order_;
 };
 
+// Rows come in no order that the hardware could foresee.
+template <class T>
+void prefetch_gradients(const EdgeTile<T>& tile, const EdgeGradient<T>& grad, int64_t width, const T* grad_center) {
+  for (const auto& run : tile) {
+    if (grad.winners) prefetch(grad.direct + run.row * width, width), prefetch(grad.winners + run.row * width, width);
+    if (grad_center) prefetch(grad_center + run.row * tile.in.channels, tile.in.channels);
+  }
+}
+
 // Moves single-precision sums of (2, channels) into the running totals, before they grow long enough to lose digits.
 template <class T>
 void flush_sums(const Matrix<T>& sums, int64_t channels, double* totals) {

@@ -16,7 +16,7 @@ constexpr double kLeastSimilarity = 1e-8;
 // Softmax inputs count as no lower than this below their maximum, so that a class masked with -inf is harmless.
 constexpr double kLeastShiftedLogit = -1e4;
 
-constexpr int kSpareRows = 32;
+constexpr int kSpareRows = 32;  // for a cloud's last tile; the shape rule in toothops/ops/mats_loss.py has it too
 
 // Columns of a cloud's sums, over its points, with p = softmax(logits).
 enum MatsColumn {
@@ -38,8 +38,7 @@ struct MatsInput {
   int64_t batch, point_count, classes, width;  // classes and width are at least 1
   T threshold;
   Similarity similarity;
-  // The CPU kernels' own, from forward to backward: (batch, point_count + kSpareRows, classes). A GPU computes them
-  // again.
+  // (batch, point_count + kSpareRows, classes), from forward to backward on a CPU. A GPU computes them again.
   T* cosines;
 };
 

@@ -89,8 +89,7 @@ class Selector {
     return {lane_min(least), lane_max(most)};
   }
 
-  // Ranks are close to evenly spread on a surface, so interpolation finds the threshold in a few counts. Ties defeat
-  // it.
+  // Ranks are close to evenly spread on a surface, so a few interpolated counts find the threshold. Ties defeat it.
   bool cut_by_threshold(Candidates<T>& candidates) const {
     auto [low, high] = rank_range(candidates);
     pad(candidates, kInfinity<T>);

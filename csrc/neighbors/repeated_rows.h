@@ -1,5 +1,4 @@
-// Of identical points only the first k can be anyone's neighbours. The rest tie with them, so no filter would stop
-// them.
+// Of identical points only the first k can be anyone's neighbours. The rest would tie, and pass every filter.
 #pragma once
 
 #include <vector>

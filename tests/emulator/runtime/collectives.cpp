@@ -29,19 +29,10 @@ void execute_shuffle(void* const* operands, unsigned lanes) {
   });
 }
 
-unsigned lanes_holding(uint64_t value, void* const* operands, unsigned lanes) {
-  unsigned found = 0;
-  for_lanes(operands, lanes, [&](int lane, Exchange& other) { found |= unsigned{other.value == value} << lane; });
-  return found;
-}
-
 void execute_ballot(void* const* operands, unsigned lanes) {
-  const unsigned votes = lanes_holding(1, operands, lanes);
+  unsigned votes = 0;
+  for_lanes(operands, lanes, [&](int lane, Exchange& own) { votes |= own.value << lane; });
   for_lanes(operands, lanes, [&](int, Exchange& own) { own.result = votes; });
-}
-
-void execute_match(void* const* operands, unsigned lanes) {
-  for_lanes(operands, lanes, [&](int, Exchange& own) { own.result = lanes_holding(own.value, operands, lanes); });
 }
 
 void execute_reduce(void* const* operands, unsigned lanes) {
@@ -84,7 +75,6 @@ uint64_t shuffle_bits(unsigned mask, uint64_t bits, int source) {
   return exchange(mask, execute_shuffle, bits, source);
 }
 unsigned ballot(unsigned mask, bool vote) { return exchange(mask, execute_ballot, vote); }
-unsigned match_bits(unsigned mask, uint64_t bits) { return exchange(mask, execute_match, bits); }
 
 int64_t reduce(unsigned mask, int64_t value, Reduction reduction) {
   return exchange(mask, execute_reduce, value, static_cast<int>(reduction));

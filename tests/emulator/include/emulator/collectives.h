@@ -1,4 +1,4 @@
-// Barriers, shuffles, votes, matches and integer reductions.
+// Barriers, shuffles, votes and integer reductions.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,6 @@ enum class Reduction { kSum, kMin, kMax };
 // Reading a lane that takes no part gives poison.
 uint64_t shuffle_bits(unsigned mask, uint64_t bits, int source);
 unsigned ballot(unsigned mask, bool vote);
-unsigned match_bits(unsigned mask, uint64_t bits);
 int64_t reduce(unsigned mask, int64_t value, Reduction reduction);
 
 template <class T>
@@ -43,11 +42,6 @@ inline void __syncwarp(unsigned mask = ~0u) { emulator::warp_barrier(mask); }
 
 inline unsigned __ballot_sync(unsigned mask, int vote) { return emulator::ballot(mask, vote); }
 inline int __all_sync(unsigned mask, int vote) { return emulator::ballot(mask, !vote) == 0; }
-
-template <class T>
-unsigned __match_any_sync(unsigned mask, T value) {
-  return emulator::match_bits(mask, emulator::bits_of(value));
-}
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int source, int width = warpSize) {
