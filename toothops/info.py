@@ -13,7 +13,7 @@ from toothops.extension import native
 
 __version__ = "0.1.0"
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
-_LIBRARIES = ("numpy", "scipy", "safetensors", "pillow", "typer", "rich", "vtk")
+_LIBRARIES = ("numpy", "scipy", "safetensors", "matplotlib", "pillow", "typer", "rich", "vtk")
 
 
 def build_info() -> dict[str, Any]:

@@ -84,6 +84,17 @@ def test_nan_in_unused_rows_reaches_nothing(device):
     check(*twins("EdgeConv", device, 3, (8, 8)), features, index)
 
 
+@native_only
+def test_nan_in_unused_rows_reaches_no_gradient_after_export(device):
+    features = torch.randn(1, 10, 3, device=device)
+    features[0, 6:] = torch.nan
+    layer, index = toothops.nn.EdgeConv(3, (8,)).to(device).eval(), toothops.knn_graph(features, 4).index
+    exported = torch.export.export(layer, (features, index)).module()
+    assert_close(
+        *(torch.autograd.grad(each(features, index).sum(), [*each.parameters()]) for each in (exported, layer))
+    )
+
+
 @pytest.mark.parametrize("shape", [(0, 4, 2), (2, 0, 2), (2, 4, 0), (2, 4, 2)])
 def test_a_graph_without_edges_gives_zeros_and_keeps_the_statistics(device, shape):
     layer = toothops.nn.EdgeConv(3, (4, 5)).to(device)

@@ -52,7 +52,10 @@ def make_inputs(device, count=9, dtype=torch.float32, batch=2):
     return [torch.randn(batch, count, width, dtype=dtype, device=device, requires_grad=True) for width in (3, 8)]
 
 
+def total_of(outputs):
+    return sum(output.square().sum() + output.sum() for output in tree_leaves(outputs) if output.is_floating_point())
+
+
 def outputs_and_gradients(call, inputs):
     outputs = tree_leaves(call(*inputs))
-    total = sum(output.square().sum() + output.sum() for output in outputs if output.requires_grad)
-    return outputs, torch.autograd.grad(total, inputs, materialize_grads=True)
+    return outputs, torch.autograd.grad(total_of(outputs), inputs, materialize_grads=True)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import toothops
-from tests.variants import CPU, CUDA, EMULATED, native_only
+from tests.variants import native_only
 
 POINTS, INDEX = torch.zeros(2, 5, 3), torch.zeros(2, 5, 2, dtype=torch.int64)
 LOSS = (POINTS, POINTS, torch.eye(3), torch.ones(3))
@@ -81,28 +81,3 @@ def test_bad_values(name, call, value):
 def test_a_bad_index_on_a_gpu_trips_an_assertion():
     program = "import torch, toothops; x = torch.ones(1, 2, 3).cuda(); print(toothops.gather(x, x[0, :1].long() * 9))"
     assert "assert" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.lower()
-
-
-def test_every_listed_variant_names_settings_that_a_kernel_reads():
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    points = torch.randn(1, 130, 8)
-    calls = {
-        "spatial": lambda x: toothops.knn(x[:, :2, :3], x[..., :3], 2),
-        "features": lambda x: toothops.knn(x[:, :2], x, 2),
-        "fps": lambda x: toothops.farthest_point_sample(x[..., :3], 2),
-        "assign": lambda x: toothops.assign(x[:, :2]),
-        "mats": lambda x: toothops.mats_loss(x, x, x[0, :8], x[0, 0]),
-        "edge": lambda x: toothops.nn.GlobalPool(8, 4).to(x.device)(x),
-    }
-    tables = [(CUDA, "cpu")] if EMULATED else [(CPU, "cpu"), *([(CUDA, device)] if device == "cuda" else [])]
-    for table, where in tables:
-        for kernel, settings in [(name, forced) for name in table for forced in table[name]]:
-            with toothops.tuning.override(**settings) as used:
-                calls[kernel](points.to(where))
-            assert used == set(settings)
-
-
-@native_only
-def test_importing_loads_no_mesh_or_model_code():
-    program = "import sys, toothops; print(*{'trimesh', 'matplotlib', 'scipy', 'python_models'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "\n"

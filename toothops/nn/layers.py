@@ -9,8 +9,8 @@ from torch import Tensor
 from toothops import reference
 from toothops.nn.fused_mlp import linear_weights, pool_edges, pool_rows
 from toothops.ops.arguments import Arguments
-from toothops.ops.neighbors import search
-from toothops.ops.project import project
+from toothops.ops.neighbors import ball_index
+from toothops.ops.project import project_balls, project_edges
 from toothops.reference.layers import ACTIVATIONS, Activation
 
 GLOBAL_POOL_ROW = 250  # points pooled together before the last max; rows are the kernels' unit of parallel work
@@ -31,8 +31,7 @@ class EdgeConv(reference.EdgeConv):
         check, weights = _start_call("EdgeConv", self)
         check.floats("features", features, "BNC")
         index = check.indices("index", index, "BNk")
-        of_offset, of_center = check.promoted(weights[0]).split(self.in_channels, dim=1)
-        source, center = project(check.promoted(features), of_offset, of_center - of_offset)
+        source, center = project_edges(check.promoted(features), check.promoted(weights[0]))
         return pool_edges(self, weights[1:], source, center, index)
 
 
@@ -67,12 +66,8 @@ class SetAbstraction(reference.SetAbstraction):
         check.floats("features", features, "BNC")
         centers, points, features = check.promoted(centers), check.promoted(points), check.promoted(features)
         lengths = check.per_cloud("center_lengths", center_lengths), check.per_cloud("point_lengths", point_lengths)
-        index, _ = search(centers.detach(), points.detach(), *lengths, self.k, radius=self.radius, by_index=True)
-        # Only differences matter, so a cloud far from the origin is first moved to its own centres.
-        origin = torch.where(index[..., :1] >= 0, centers.detach(), torch.nan).nanmean(1, keepdim=True).nan_to_num()
-        weight = check.promoted(weights[0])
-        (source,) = project(torch.cat([points - origin, features], dim=2), weight)
-        (center,) = project(origin - centers, weight[:, :3])
+        index = ball_index(centers, points, *lengths, self.radius, self.k)
+        source, center = project_balls(centers, points, features, check.promoted(weights[0]), index)
         return pool_edges(self, weights[1:], source, center, index)
 
 

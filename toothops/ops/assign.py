@@ -5,6 +5,9 @@ from torch import Tensor
 
 from toothops.extension import kernels
 from toothops.ops.arguments import Arguments
+from toothops.ops.transforms import transformable
+
+_assign = transformable(kernels.assign.default)
 
 
 def assign(cost: Tensor) -> Tensor:
@@ -15,7 +18,7 @@ def assign(cost: Tensor) -> Tensor:
     """
     check = Arguments("assign")
     check.floats("cost", cost, "BRC")
-    return kernels.assign.default(check.promoted(cost.detach()))
+    return _assign(check.promoted(cost.detach()))
 
 
 @torch.library.register_fake("toothops::assign")

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from toothops.extension import kernels
-from toothops.ops.differentiable import deterministic, traced_as
+from toothops.ops.differentiable import deterministic, first_order, traced_as
+from toothops.ops.transforms import transformable, transforming
 from toothops.ranks import Ranks
 
 ACTIVATION_CODES = {"identity": 0, "relu": 1, "leaky_relu": 2, "mish": 3}
@@ -38,14 +38,19 @@ def edge_mlp(
     The first z is `source[index] + center`, or without `center` it is `source` `(B, Q, k, C)` itself, whose norm
     must then be frozen. `ranks` has, for each layer, those who share its batch statistics.
     """
-    columns = [list(column) for column in zip(*layers, strict=True)]
-    if any([sharing is not None for sharing in ranks]):  # noqa: C419 (for Dynamo)
-        return _apply(source, center, index, *columns, ranks=ranks)
-    return _edge_mlp(source, center, index, *columns)
+    # No schema can name a process group, so a tracer is shown the op only if there is none.
+    if torch.compiler.is_compiling() and all([sharing is None for sharing in ranks]):  # noqa: C419 (for Dynamo)
+        return _traced(source, center, index, *[list(column) for column in zip(*layers, strict=True)])
+    return _apply(source, center, index, ranks, *[field for layer in layers for field in layer])
 
 
 def track_norm(norm: Any, statistics: Tensor) -> None:
     """Moves a norm's running statistics as `BatchNorm1d` does, given a batch's count, mean and biased variance."""
+    if transforming():
+        raise RuntimeError(
+            "Under torch.func, a batch norm cannot move its running statistics. "
+            "Call eval() or torch.func.replace_all_batch_norm_modules_ on the network."
+        )
     mean, variance, batches, momentum = norm.running_mean, norm.running_var, norm.num_batches_tracked, norm.momentum
     batches.add_(1)
     wide = mean.dtype in (torch.float32, torch.float64)
@@ -94,11 +99,11 @@ class _EdgeMlp(torch.autograd.Function):
         return kernels.edge_activate.default(z, slots, affine, activation), *saved[4::5]
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor | None, *_: None) -> Any:
+    @first_order("A fused layer")
+    def backward(ctx: Any, saved: Any, grad: Tensor | None, *_: None) -> Any:
         if grad is None:
             return (None,) * len(ctx.needs_input_grad)
-        source, center, index, slots, *saved = ctx.saved_tensors
+        source, center, index, slots, *saved = saved
         weights, gains, zs, affines, statistics = (saved[field::5] for field in range(5))
         activations, eps, uses_batch = zip(*ctx.options, strict=True)
         direct, winners, sums = kernels.edge_activate_backward.default(
@@ -123,29 +128,26 @@ class _EdgeMlp(torch.autograd.Function):
             return direct, None, None, None, *grads
         edges = (source, center, index)
         if winners is not None:
-            return (
-                *kernels.edge_gather_backward.default(*edges, direct, winners, correction, deterministic()),
-                None,
-                None,
-                *grads,
-            )
+            of_edges = kernels.edge_gather_backward.default(*edges, direct, winners, correction, deterministic())
+            return *of_edges, None, None, *grads
         if correction is not None:
             to_source, to_center = kernels.edge_gather_backward.default(*edges, None, None, correction, deterministic())
             direct, grad_center = direct.add_(to_source), grad_center.add_(to_center)
         return direct, grad_center, None, None, *grads
 
 
-def _apply(
-    source: Tensor, center: Tensor | None, index: Tensor, *columns: Sequence[Any], ranks: Sequence[Ranks | None] = ()
-) -> Sequence[Tensor]:
+_apply = transformable(_EdgeMlp.apply)
+
+
+def _from_columns(source: Tensor, center: Tensor | None, index: Tensor, *columns: Sequence[Any]) -> Sequence[Tensor]:
     fields = [field for layer in zip(*columns, strict=True) for field in layer]
-    return _EdgeMlp.apply(source, center, index, ranks or [None] * len(columns[0]), *fields)
+    return _EdgeMlp.apply(source, center, index, [None] * len(columns[0]), *fields)
 
 
-_edge_mlp = traced_as(
+_traced = traced_as(
     "edge_mlp(Tensor source, Tensor? center, Tensor index, Tensor?[] weights, Tensor[] gains, Tensor[] biases, "
     "Tensor?[] means, Tensor?[] variances, float[] eps, int[] activations) -> Tensor[]",
-    _apply,
+    _from_columns,
 )
 
 

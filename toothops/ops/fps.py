@@ -7,6 +7,9 @@ from torch import Tensor
 
 from toothops.extension import kernels
 from toothops.ops.arguments import Arguments, at_least_3d
+from toothops.ops.transforms import transformable
+
+_sample = transformable(kernels.farthest_points.default)
 
 
 def farthest_point_sample(
@@ -21,7 +24,7 @@ def farthest_point_sample(
     check.floats("points", points, "BNC")
     if start is not None and not isinstance(start, Tensor):
         start = points.new_full(points.shape[:1], check.count("start", start, 0), dtype=torch.int64)
-    return kernels.farthest_points.default(
+    return _sample(
         at_least_3d(check.promoted(points.detach())),
         check.per_cloud("lengths", lengths),
         check.per_cloud("start", start),

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from toothops.extension import kernels
 from toothops.ops.arguments import Arguments
-from toothops.ops.differentiable import deterministic, traced_as
+from toothops.ops.differentiable import deterministic, traced_as, wants_gradient
 
 
 def gather(values: Tensor, index: Tensor) -> Tensor:
@@ -22,9 +22,11 @@ def gather(values: Tensor, index: Tensor) -> Tensor:
 
 def scatter(rows: Tensor, index: Tensor, point_count: int) -> Tensor:
     """Sums `rows` `(B, ..., C)` into the points that `index` `(B, ...)` names."""
-    if rows.dtype in (torch.float32, torch.float64):
+    if rows.dtype not in (torch.float32, torch.float64):
+        return scatter(rows.float(), index, point_count).to(rows.dtype)
+    if wants_gradient(rows):
         return _Scatter.apply(rows, index, point_count)
-    return _Scatter.apply(rows.float(), index, point_count).to(rows.dtype)
+    return kernels.scatter_rows.default(rows, index, point_count, deterministic())
 
 
 class _Gather(torch.autograd.Function):

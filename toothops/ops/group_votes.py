@@ -9,7 +9,7 @@ from toothops.extension import kernels
 from toothops.ops.arguments import Arguments
 from toothops.ops.differentiable import traced_as
 from toothops.ops.gather import scatter
-from toothops.ops.neighbors import search
+from toothops.ops.neighbors import ball_index
 from toothops.results import Groups
 
 
@@ -32,15 +32,8 @@ def group_votes(
     check.floats("votes", votes, "BN3")
     check.floats("features", features, "BNC")
     centers, votes, features = check.promoted(centers), check.promoted(votes), check.promoted(features)
-    index, _ = search(
-        centers.detach(),
-        votes.detach(),
-        check.per_cloud("center_lengths", center_lengths),
-        check.per_cloud("vote_lengths", vote_lengths),
-        check.count("k", k, 1),
-        radius=check.number("radius", radius),
-        by_index=True,
-    )
+    lengths = check.per_cloud("center_lengths", center_lengths), check.per_cloud("vote_lengths", vote_lengths)
+    index = ball_index(centers, votes, *lengths, check.number("radius", radius), check.count("k", k, 1))
     return Groups(_group(centers, votes, features, index), index)
 
 

@@ -4,11 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from toothops.extension import kernels
 from toothops.ops.arguments import Arguments
-from toothops.ops.differentiable import deterministic, traced_as
+from toothops.ops.differentiable import deterministic, first_order, traced_as
 from toothops.ops.neighbors import unpack
 from toothops.results import Neighbors
 
@@ -44,12 +43,10 @@ class _Interpolate(torch.autograd.Function):
         return kernels.interpolate.default(values, index, sq_dist)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Any:
+    @first_order("interpolate")
+    def backward(ctx: Any, saved: Any, grad: Tensor) -> Any:
         wants_sq_dist = ctx.needs_input_grad[2]
-        grad_values, grad_sq_dist = kernels.interpolate_backward.default(
-            grad, *ctx.saved_tensors, wants_sq_dist, deterministic()
-        )
+        grad_values, grad_sq_dist = kernels.interpolate_backward.default(grad, *saved, wants_sq_dist, deterministic())
         return grad_values, None, grad_sq_dist if wants_sq_dist else None
 
 

@@ -4,11 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from toothops.extension import kernels
 from toothops.ops.arguments import Arguments
-from toothops.ops.differentiable import traced_as
+from toothops.ops.differentiable import first_order, traced_as
 from toothops.ranks import Ranks
 from toothops.reference.mats_loss import SIMILARITIES, Similarity, loss_from_sums
 from toothops.results import MatsLoss
@@ -92,9 +91,9 @@ class _Terms(torch.autograd.Function):
         return parts.sum(1)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        jacobian, *inputs = ctx.saved_tensors
+    @first_order("mats_loss")
+    def backward(ctx: Any, saved: Any, grad: Tensor) -> Any:
+        jacobian, *inputs = saved
         grad_sums = grad if jacobian is None else (grad.view(-1, 1, 1) * jacobian).sum(0)
         grad_logits, grad_features = kernels.mats_sums_backward.default(grad_sums, *inputs, *ctx.options, ctx.shared)
         return grad_logits, None if ctx.shared else grad_features, *[None] * 7

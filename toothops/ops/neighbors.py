@@ -10,10 +10,13 @@ from toothops.extension import kernels
 from toothops.ops.arguments import Arguments, at_least_3d
 from toothops.ops.differentiable import traced_as, wants_gradient
 from toothops.ops.gather import gather, scatter
+from toothops.ops.transforms import transformable
 from toothops.results import Neighbors
 
 Order = Literal["index", "nearest"]
 ORDERS = ("index", "nearest")
+
+_neighbors = transformable(kernels.neighbors.default)
 
 
 def knn(
@@ -33,7 +36,7 @@ def knn_graph(points: Tensor, k: int, *, lengths: Tensor | None = None, include_
     check = Arguments("knn_graph")
     check.floats("points", points, "BNC")
     lengths, k = check.per_cloud("lengths", lengths), check.count("k", k, 1)
-    return search(None, check.promoted(points), None, lengths, k, exclude_self=not include_self)
+    return _search(None, check.promoted(points), None, lengths, k, exclude_self=not include_self)
 
 
 def ball_query(
@@ -73,6 +76,14 @@ def unpack(check: Arguments, neighbors: Any) -> Neighbors:
     return Neighbors(neighbors[0], neighbors[1])
 
 
+def ball_index(
+    centers: Tensor, points: Tensor, center_lengths: Tensor | None, point_lengths: Tensor | None, radius: float, k: int
+) -> Tensor:
+    """The index of a ball query in index order, on checked 3-D arguments."""
+    clouds = centers.detach(), points.detach()
+    return _neighbors(*clouds, center_lengths, point_lengths, k, radius * radius, True, False)[0]
+
+
 def _search_from(
     op: str,
     queries: Tensor,
@@ -88,7 +99,7 @@ def _search_from(
     check.floats("points", points, "BNC")
     check.choice("order", order, ORDERS)
     is_graph = queries is points and query_lengths is point_lengths
-    return search(
+    return _search(
         None if is_graph else check.promoted(queries),
         check.promoted(points),
         check.per_cloud("query_lengths", query_lengths),
@@ -99,7 +110,7 @@ def _search_from(
     )
 
 
-def search(
+def _search(
     queries: Tensor | None,
     points: Tensor,
     query_lengths: Tensor | None,
@@ -112,10 +123,10 @@ def search(
 ) -> Neighbors:
     """The search on checked arguments. Without queries, the points are their own."""
     ends = (points if queries is None else queries, points)
-    differentiable = wants_gradient(*ends) or torch.compiler.is_exporting()
+    differentiable = wants_gradient(*ends)
     if differentiable:
         queries, points = None if queries is None else queries.detach(), points.detach()
-    index, sq_dist = kernels.neighbors.default(
+    index, sq_dist = _neighbors(
         None if queries is None else at_least_3d(queries),
         at_least_3d(points),
         query_lengths,

@@ -5,6 +5,9 @@ from torch import Tensor
 
 from toothops.extension import kernels
 from toothops.ops.arguments import Arguments, at_least_3d
+from toothops.ops.transforms import transformable
+
+_suppress = transformable(kernels.suppress.default)
 
 
 def suppress(centers: Tensor, scores: Tensor, radius: float) -> Tensor:
@@ -18,7 +21,7 @@ def suppress(centers: Tensor, scores: Tensor, radius: float) -> Tensor:
     check.floats("scores", scores, "BQ")
     radius = check.number("radius", radius)
     centers, scores = check.promoted(centers.detach()), check.promoted(scores.detach())
-    return kernels.suppress.default(at_least_3d(centers), scores, radius * radius)
+    return _suppress(at_least_3d(centers), scores, radius * radius)
 
 
 @torch.library.register_fake("toothops::suppress")
