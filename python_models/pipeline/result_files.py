@@ -1,13 +1,12 @@
 """The names of a result's files, and how to tell them from a user's own."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from toothops import fdi
-from toothops.mesh.find import TOOTH_FOLDER_SUFFIX
+from toothops.mesh.find import TOOTH_FOLDER_SUFFIX, is_result_mesh
+from toothops.mesh.read import starts_with
 from toothops.mesh.viewer import PAGE_START
-from toothops.mesh.write import RESULT_PLY_START
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class ResultFiles:
 
     def affected(self, html: bool) -> list[Path]:
         """Every file that a new result replaces or removes. A page is removed only if it is an earlier result's."""
-        has_page = html or _starts_with(self.path(".html"), PAGE_START)
+        has_page = html or starts_with(self.path(".html"), PAGE_START)
         suffixes = [".ply", ".png", ".json", *([".html"] if has_page else [])]
         has_teeth = self.path(TOOTH_FOLDER_SUFFIX).is_dir()
         teeth = filter(Path.exists, map(self.tooth, (*fdi.PERMANENT, *fdi.PRIMARY) if has_teeth else ()))
@@ -34,11 +33,4 @@ class ResultFiles:
 
 def is_result(file: Path) -> bool:
     """Whether this is a mesh that `segment` wrote, or the JSON file beside one."""
-    return file.suffix in (".ply", ".json") and _starts_with(file.with_suffix(".ply"), RESULT_PLY_START.encode())
-
-
-def _starts_with(path: Path, start: bytes) -> bool:
-    if not (path.is_file() and os.access(path, os.R_OK)):
-        return False
-    with path.open("rb") as file:
-        return file.read(len(start)) == start
+    return file.suffix in (".ply", ".json") and is_result_mesh(file.with_suffix(".ply"))

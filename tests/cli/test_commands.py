@@ -1,12 +1,14 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 from tests.cli.running import toothops, write_box
 from tests.jaws import jaw, write_jaws
 from tests.mesh.samples import files
-from toothops.mesh import read_labelled
+from toothops.mesh import read_labelled, write_ply
+from toothops.models import load_model
 
 
 def test_info_shows_the_build_and_the_model():
@@ -58,6 +60,18 @@ def test_training_goes_on_past_a_bad_scan_and_its_model_can_be_used(tmp_path, pr
 def test_bad_input_gets_a_clear_error(tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(write_box(tmp_path / "box.stl").parent)
     assert message in toothops(*arguments.split(), status=1)
+
+
+def test_primary_teeth_count_as_no_class(tmp_path):
+    scan = jaw(0, "upper")
+    for label in (55, -1):
+        write_ply(
+            tmp_path / f"scans{label}/a.ply", scan.mesh, np.where(scan.face_labels == 15, label, scan.face_labels)
+        )
+        options = ("-o", tmp_path / f"model{label}", "--epochs", 1, "--points", 256)
+        toothops("train", "semantic", tmp_path / f"scans{label}", *options)
+    primary, unknown = (load_model(tmp_path / f"model{label}").source.priors for label in (55, -1))
+    assert primary.equal(unknown)
 
 
 def test_the_demo_scores_a_generated_jaw(tmp_path):

@@ -82,6 +82,14 @@ def test_results_are_not_taken_for_scans(earlier):
     assert input_scans([earlier], earlier) == [scan]
 
 
+def test_results_inside_a_data_folder_are_not_learned_as_truth(tmp_path):
+    for folder in ("results/1", "results/2"):
+        true_result(small_jaw()).write(tmp_path / folder, "a")
+    scan = saved(tmp_path / "a.stl", stl())
+    assert find_scans([tmp_path, saved(tmp_path / "split.txt", "a")]) == [scan]
+    assert find_scans(tmp_path / "results") == [tmp_path / f"results/{run}/a.ply" for run in (1, 2)]
+
+
 def test_a_scan_that_is_named_like_a_result_is_a_scan_and_its_labels_are_kept(earlier):
     write_ply(earlier / "a.ply", small_jaw().mesh, small_jaw().face_labels)
     assert input_scans([earlier], earlier) == [earlier / "a.ply"]

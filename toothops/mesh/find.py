@@ -1,13 +1,15 @@
 """Find scans on disk, and what their paths say about the jaw."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from toothops import fdi
-from toothops.mesh.read import FORMAT_NAMES, FORMATS
+from toothops.mesh.read import FORMAT_NAMES, FORMATS, starts_with
 from toothops.mesh.scan import AnyPath, ScanError, blaming
 from toothops.mesh.split_list import LIST_SUFFIX, listed_scans
+from toothops.mesh.write import RESULT_PLY_START
 
 TOOTH_FOLDER_SUFFIX = ".teeth"  # `segment` writes single teeth there, which are no scans.
 
@@ -26,7 +28,7 @@ def find_scans(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
         if path.suffix.lower() == LIST_SUFFIX and not path.is_dir():
             lists.append(path)
             continue
-        found = find_files(path, FORMATS) if path.is_dir() else [path]
+        found = _without_results(find_files(path, FORMATS)) if path.is_dir() else [path]
         if not found:
             raise ScanError(f"{path}: the folder holds no {FORMAT_NAMES} file")
         for scan in found:
@@ -36,6 +38,19 @@ def find_scans(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
     if not scans:
         raise ScanError("no scan or folder was given")
     return listed_scans(sorted(scans.values()), lists)
+
+
+def is_result_mesh(file: Path) -> bool:
+    """Whether `segment` wrote this mesh."""
+    return file.suffix == ".ply" and starts_with(file, RESULT_PLY_START.encode())
+
+
+def _without_results(meshes: list[Path]) -> list[Path]:
+    """A result found together with its scan is no second scan, and its labels are no truth."""
+    uses = Counter(mesh.stem for mesh in meshes)
+    results = {mesh for mesh in meshes if uses[mesh.stem] > 1 and is_result_mesh(mesh)}
+    scanned = {mesh.stem for mesh in meshes if mesh not in results}
+    return [mesh for mesh in meshes if mesh not in results or mesh.stem not in scanned]
 
 
 def find_files(folder: Path, suffixes: Iterable[str]) -> list[Path]:

@@ -1,5 +1,6 @@
 """Read a scan's geometry. Nothing here opens any file but the one it is given."""
 
+import os
 import stat
 from collections.abc import Callable
 from pathlib import Path
@@ -58,3 +59,11 @@ def read_limited(path: Path, limit: int, check_head: HeadCheck | None = None) ->
             check_head(file.read(HEAD_BYTES), status.st_size)
             file.seek(0)
         return file.read()
+
+
+def starts_with(path: Path, start: bytes) -> bool:
+    """Whether this is a readable file with these first bytes."""
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
