@@ -16,7 +16,7 @@ from benchmarks.report import table
 from benchmarks.studies.awkward import subdivided
 from python_models.training.augment import LabelledJaw
 from toothops.mesh import write_ply
-from toothops.models import Model, ToothPicker, load_model, segment
+from toothops.models import Model, ToothPicker, annotation_views, load_model, segment
 from toothops.synthetic import JawConfig, generate_jaw
 
 _FINEST_FACES = 400_000  # Finer jaws are subdivided, which is quicker than generating them.
@@ -41,12 +41,15 @@ def seconds(call: Callable[[], object], repeats: int) -> str:
     return f"{median(times):.2f} s"
 
 
-def command(*arguments: str | Path) -> str:
+def process(statement: str, *arguments: str | Path) -> str:
     """Wall time and peak memory of a whole process."""
-    program = f"from python_models.cli import main\ntry: main()\nfinally: {_PEAK}"
+    program = f"try: {statement}\nfinally: {_PEAK}"
     start = time.perf_counter()
     output = subprocess.check_output([sys.executable, "-c", program, *map(str, arguments)], text=True)
     return f"{time.perf_counter() - start:.2f} s, {int(output.split()[-1]) / 1e3:,.0f} MB"
+
+
+command = partial(process, "from python_models.cli import main; main()")
 
 
 def measure(faces: int, model: Model, folder: Path) -> dict[str, str]:
@@ -64,6 +67,7 @@ def measure(faces: int, model: Model, folder: Path) -> dict[str, str]:
         },
         "`ToothPicker(path, model)`": timed(partial(ToothPicker, scan, model)),
         "`picker.mask(point)`": timed(partial(picker.mask, point)),
+        "`annotation_views(mesh)`": timed(partial(annotation_views, jaw.mesh)),
         "`toothops segment`": command("segment", scan, "-o", results),
         "`toothops evaluate`": command("evaluate", results, folder / "truth"),
     }
@@ -79,6 +83,8 @@ def main(arguments: list[str] | None = None) -> None:
     header, *rows = ([name, *(column[name] for column in columns)] for name in columns[0])
     print(table(header, rows))
     print(f"load_model(): {seconds(load_model, 3)}; toothops --help: {command('--help')}; info: {command('info')}")
+    for statement in ("import torch", "import toothops", "import toothops.models"):
+        print(f"{statement}: {process(statement)}")
 
 
 if __name__ == "__main__":
