@@ -86,7 +86,7 @@ class Case:
         darch.config = DArchConfig(**choices)
         region = Region(pose.apply(self.truth.mesh), darch.config)
         survey = Survey.of(darch, region)
-        centroids = pose.move(Annotation.of(self.truth).centroids)
+        centroids = pose.move(Annotation.of(self.truth.mesh, self.truth.face_labels).centroids)
         found = metrics.centroid_scores(survey.centroids.numpy(), centroids)
         with torch.no_grad():
             arch = getattr(darch.detector.arch(survey.votes.positions, survey.votes.features), darch.config.arch)[0]

@@ -13,11 +13,11 @@ from typing import Any
 
 from benchmarks.studies import mats_tables
 from benchmarks.studies.mats_data import Workspace
-from benchmarks.studies.mats_plan import BASELINE_STEPS, BASELINES, CHANGES, DENSER_ONLY, NOT_DENSER, Run, plan
+from benchmarks.studies.mats_plan import BASELINE_STEPS, BASELINES, CHANGES, LONGER, Run, plan
 from benchmarks.studies.mats_scores import ScoredScan, summary
 from python_models.mats import MatsConfig
 from python_models.pipeline.report import Reporter
-from python_models.training.adapt_run import Adaptation, refined
+from python_models.training.adapt_run import Adaptation, Outcome
 from python_models.training.adapt_scans import ClinicScan
 from python_models.training.checkpoint import Checkpoint
 from python_models.training.scans import patient_of
@@ -30,40 +30,47 @@ def scored_scans(space: Workspace, model: str, target: str) -> list[ScoredScan]:
     return [ScoredScan.of(path, space.model(model)) for path in space.scored_paths(target)]
 
 
-def split(space: Workspace, run: Run) -> tuple[list[ClinicScan], list[ScoredScan]]:
-    """The scans that adaptation is given, and those that it is scored on."""
-    scans, scored = space.scans(run.model, run.target, run.method), scored_scans(space, run.model, run.target)
+def given_scans(space: Workspace, run: Run) -> list[ClinicScan]:
+    scans = space.scans(run.model, run.target, run.method)
     match run.given:
-        case "all":
-            return scans, scored
         case "three":
-            return scans[:: len(scans) // 3][:3], scored
+            return scans[:: len(scans) // 3][:3]
         case "uppers":
-            return [scan for scan in scans if scan.jaw == "upper"], scored
+            return [scan for scan in scans if scan.jaw == "upper"]
         case "junk":
-            return scans + space.scans(run.model, "junk", run.method), scored
+            return scans + space.scans(run.model, "junk", run.method)
         case "most":
-            unseen = sorted({patient_of(scan.path) for scan in scored})[::3]
-            return (
-                [scan for scan in scans if patient_of(scan.path) not in unseen],
-                [scan for scan in scored if patient_of(scan.path) in unseen],
-            )
+            return [scan for scan in scans if patient_of(scan.path) not in unseen_patients(space, run)]
+    return scans
 
 
-def measure(space: Workspace, run: Run) -> dict[str, Any]:
-    scans, scored = split(space, run)
+def unseen_patients(space: Workspace, run: Run) -> list[str]:
+    return sorted(set(map(patient_of, space.scored_paths(run.target))))[::3]
+
+
+@cache
+def adapt(space: Workspace, run: Run) -> tuple[Outcome, dict[str, Any]]:
+    """The outcome, and how it came about."""
+    if run.given == "source's":
+        return adapt(space, replace(run, target="iosseg", given="all"))
+    scans = given_scans(space, run)
     schedule = replace(adapt_schedule(run.method, len(scans)), seed=run.seed)
-    if run.method in BASELINES:
+    if run.change == LONGER:
+        schedule = replace(schedule, epochs=adapt_schedule("distill", len(scans)).epochs)
+    elif run.method in BASELINES:
         schedule = replace(schedule, epochs=round(BASELINE_STEPS / math.ceil(len(scans) / schedule.batch_size)))
     change = dict(CHANGES.get(run.change, {}))
     schedule = replace(schedule, learning_rate=change.pop("learning_rate", schedule.learning_rate))
     with TemporaryDirectory() as folder:
         checkpoint, source = Checkpoint(Path(folder), {}, resume=False), space.model(run.model)
-        if run.change == DENSER_ONLY:
-            source = refined(source)
-        adaptation = Adaptation(source, run.method, schedule, MatsConfig(**change), checkpoint, Reporter())
-        outcome = replace(adaptation, refine=run.change != NOT_DENSER).run(scans)
-    course = {"scans": len(scans), "epochs": len(outcome.history), "rate": schedule.learning_rate}
+        outcome = Adaptation(source, run.method, schedule, MatsConfig(**change), checkpoint, Reporter()).run(scans)
+    return outcome, {"scans": len(scans), "epochs": len(outcome.history), "rate": schedule.learning_rate}
+
+
+def measure(space: Workspace, run: Run) -> dict[str, Any]:
+    (outcome, course), scored = adapt(space, run), scored_scans(space, run.model, run.target)
+    if run.given == "most":
+        scored = [scan for scan in scored if patient_of(scan.path) in unseen_patients(space, run)]
     verdict = {"kept_source": outcome.kept_source, "verdict": outcome.verdict}
     scores = [
         scan.score(outcome.model, full=run.scores_full, jaw=run.method in ("source", "distill")) for scan in scored

@@ -2,7 +2,8 @@
 
 import pickle
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -80,12 +81,11 @@ class Workspace:
     def scans(self, model: str, target: str, method: Method) -> list[ClinicScan]:
         """The usable scans, prepared as `adapt` prepares them, but only once."""
         kind = method if method in ("distill", "supervised") else "source"
-        folder = self.work / "scans" / f"{model}-{target}-{kind}"
-        listing = folder / "scans.pickle"
+        listing = self.work / "scans" / f"{model}-{target}-{kind}.pickle"
         if not listing.exists():
-            folder.mkdir(parents=True, exist_ok=True)
             paths = self.scored_paths(target) if kind == "supervised" else self.paths(target)
-            scans = ScanPreparer(self.model(model), kind, folder).prepare(paths, Reporter())
+            scans = ScanPreparer(self.model(model), kind, BytesIO()).prepare(paths, Reporter())
+            scans = [replace(scan, labels=partial(np.copy, scan.labels())) if scan.labels else scan for scan in scans]
             atomic_write(listing, pickle.dumps(scans))
         return pickle.loads(listing.read_bytes())
 

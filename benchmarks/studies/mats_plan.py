@@ -48,16 +48,18 @@ SWEPT = {f"{name} {value:.2g}": {name: value} for name in SWEEP for value in SWE
 FASTER = "At the other baselines' rate"
 SLOWED: tuple[Method, ...] = ("shot", "adami")
 CHANGES: dict[str, dict[str, Any]] = {**ABLATION, **READINGS, **SWEPT, FASTER: {"learning_rate": 1e-4}}
-DENSER_ONLY = "Source at 20,000 points, not adapted"
-NOT_DENSER = "Default, kept at 10,000 points"
-SAMPLING_CASES = [*(("source", name) for name in REAL), *(("shipped", name) for name in UNSEEN_BY_SHIPPED)]
+LONGER = "For as many scans as the default"
+MAIN_CASES = [*(("source", name) for name in REAL), *(("shipped", name) for name in UNSEEN_BY_SHIPPED)]
 
-Given = Literal["all", "most", "three", "uppers", "junk"]
+Given = Literal["all", "most", "three", "uppers", "junk", "source's"]
 
 
 @dataclass(frozen=True)
 class Run:
-    """`given` is what adaptation sees. With "most", every third patient is left out, and only those are scored."""
+    """`given` is what adaptation sees. With "most", every third patient is left out, and only those are scored.
+
+    With "source's", it sees none of the target: that shows how much of a gain needs no change of domain.
+    """
 
     model: str
     target: str
@@ -72,13 +74,12 @@ class Run:
 
     @property
     def scores_full(self) -> bool:
-        """The whole pipeline is slow to score, so only the main runs do."""
-        main = (self.given, self.change, self.seed) == ("all", "", 0) and self.target not in ("iosseg", "training")
-        return main and self.method in ("source", "distill")
+        """The whole pipeline is slow to score, so only the default and its start do."""
+        return self.method in ("source", "distill") and self.seed == 0 and self.target != "training"
 
 
 SAFETY = {
-    "3 scans": [Run(model, target, "distill", "three") for model, target in SAMPLING_CASES],
+    "3 scans": [Run(model, target, "distill", "three") for model, target in MAIN_CASES],
     "Upper jaws only": [Run("source", "wei546", "distill", "uppers")],
     "5 junk files added": [Run("source", "meshs", "distill", "junk")],
     "The source's own scans": [Run("source", "iosseg", "distill")],
@@ -89,8 +90,7 @@ def plan() -> list[Run]:
     ends: tuple[Method, ...] = ("source", "distill")
     brief: tuple[Method, ...] = (*ends, "mats")
     return [
-        *(Run(model, target, method) for model, target in SAMPLING_CASES for method in brief),
-        *(Run(model, target, "source", change=DENSER_ONLY) for model, target in SAMPLING_CASES),
+        *(Run(model, target, method) for model, target in MAIN_CASES for method in brief),
         *(Run("source", target, method) for method in BASELINES for target in REAL),
         *(Run("source", "wei546", method, change=FASTER) for method in SLOWED),
         Run("source", "iosseg", "source"),
@@ -98,7 +98,7 @@ def plan() -> list[Run]:
         *(Run("source", "wei546", "mats", change=change) for change in (*ABLATION, *READINGS)),
         *(Run("source", "training", method) for method in ("source", "mats")),
         *(Run("source", target, "mats", change=CLAMP) for target in CLAMP_TARGETS),
-        *(Run(model, target, "distill", change=NOT_DENSER) for model, target in SAMPLING_CASES),
+        *(Run(model, target, "distill", "source's") for model, target in MAIN_CASES),
         *(Run("source", "wei546", method, "most") for method in ON_UNSEEN),
         *(Run("source", "wei546", "mats", change=change) for change in SWEPT),
         *(Run("source", target, "mats", seed=seed) for target in REAL for seed in SEEDS["mats"]),
@@ -107,4 +107,5 @@ def plan() -> list[Run]:
         *(Run("source", target, method) for target in GENERATED for method in BASELINES),
         *(Run("source", target, method, "most") for target in REAL for method in ON_UNSEEN),
         *(Run("source", target, "distill", seed=seed) for seed in SEEDS["distill"] for target in REAL),
+        *(Run("source", target, method, change=LONGER) for method in BASELINES for target in REAL),
     ]

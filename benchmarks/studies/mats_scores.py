@@ -1,6 +1,6 @@
 """Scores of one model on a target's labelled scans, by the rules of `toothops evaluate`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,9 @@ class ScoredScan:
             (tooth % 10, 100 * metrics.tooth_iou(semantic, np.where((truth > 0) & (truth != tooth), 0, truth)))
             for tooth in np.intersect1d(truth, fdi.PERMANENT).tolist()
         ]
+        if model.face_level:
+            points_only = network_labels(replace(model, face_level=None), posed, self.truth.jaw)
+            scores["without_face_level"] = 100 * metrics.tooth_iou(*self._paired(points_only))
         if jaw:
             cloud = Region(posed, model.config).sample(np.random.default_rng(0))
             shares = cloud_logits(model.network, cloud.features, None).softmax(1)[:, 1:].sum(0)

@@ -1,8 +1,8 @@
 """Turns results/mats.json into the tables of docs/mats-study.md."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -37,29 +37,51 @@ def read_results() -> Results:
     return {Run(*(row[field.name] for field in fields(Run))): row for row in rows}
 
 
+def value(results: Results, run: Run, score: str) -> float:
+    """A model without a face level has no separate score without it."""
+    return results[run].get(score, results[run]["tooth_iou"]) if score == "without_face_level" else results[run][score]
+
+
 def cell(results: Results, run: Run, score: str = "tooth_iou") -> str:
     if run not in results:
         return _NOT_RUN
-    return f"{results[run][score]:.1f}" + ("†" if results[run]["kept_source"] and run.method != "source" else "")
+    return f"{value(results, run, score):.1f}" + ("†" if results[run]["kept_source"] and run.method != "source" else "")
 
 
 def scores_row(results: Results, title: str, runs: Sequence[Run], score: str = "tooth_iou") -> list[str]:
     """One score on several targets, and the mean share of the source model's error that is gone."""
     removed = ""
-    if all(run in results for run in runs) and (runs[0].method, runs[0].change) != ("source", ""):
-        pairs = ((results[replace(run, method="source", change="")][score], results[run][score]) for run in runs)
+    if all(run in results for run in runs) and runs[0].method != "source":
+        pairs = ((value(results, start_of(run), score), value(results, run, score)) for run in runs)
         removed = f"{round(100 * fmean((new - old) / (100 - old) for old, new in pairs))}%"
     return [title, *(cell(results, run, score) for run in runs), removed]
 
 
+def start_of(run: Run) -> Run:
+    """The source model on the same scored scans."""
+    return Run(run.model, run.target, "source", "most" if run.given == "most" else "all")
+
+
 def by_method(results: Results, model: str, targets: Sequence[str], given: Given = "all") -> str:
-    runs = {title: [Run(model, name, method, given) for name in targets] for method, title in _TITLES.items()}
-    controls: tuple[tuple[str, Method], ...] = ((plan.NOT_DENSER, "distill"), (plan.DENSER_ONLY, "source"))
-    runs |= {change: [Run(model, name, method, given, change) for name in targets] for change, method in controls}
-    runs = {title: each for title, each in runs.items() if each[0] in plan.plan()}
-    rows = [scores_row(results, title, each) for title, each in runs.items()]
-    rows += [scores_row(results, f"{name}, `full`", each, "full") for name, each in runs.items() if each[0].scores_full]
+    def row(title: str, method: Method, score: str = "tooth_iou", given: Given = given) -> Iterator[list[str]]:
+        runs = [Run(model, name, method, given) for name in targets]
+        if runs[0] in plan.plan():
+            yield scores_row(results, title, runs, score)
+
+    rows = [line for method, title in _TITLES.items() for line in row(title, method)]
+    rows += row("Default, its face level taken off", "distill", "without_face_level")
+    if given == "all":
+        rows += row("Default, given 10 of the source's scans instead", "distill", given="source's")
+    rows += [*row("Source only, `full`", "source", "full"), *row("**Default**, `full`", "distill", "full")]
     return table(["Tooth IoU", *targets, "Error removed"], rows)
+
+
+def longer(results: Results) -> str:
+    runs = {
+        method: [Run("source", name, method, change=plan.LONGER) for name in plan.REAL] for method in plan.BASELINES
+    }
+    rows = (scores_row(results, _TITLES[method], each) for method, each in runs.items())
+    return table([plan.LONGER, *plan.REAL, "Error removed"], rows)
 
 
 def other_scores(results: Results, given: Given) -> str:
@@ -87,13 +109,15 @@ def seeds(results: Results) -> str:
 def safety(results: Results) -> str:
     def row(title: str, run: Run) -> list[str]:
         if run not in results:
-            return [title, run.model, run.target, "", _NOT_RUN, "", ""]
-        before, after = results[Run(run.model, run.target, "source")], results[run]
-        change, jaws = after["tooth_iou"] - before["tooth_iou"], f"{before['jaw']:.0f} → {after['jaw']:.0f}"
-        return [title, run.model, run.target, str(after["scans"]), cell(results, run), f"{change:+.1f}", jaws]
+            return [title, run.model, run.target, "", _NOT_RUN, "", "", ""]
+        before, after = results[start_of(run)], results[run]
+        changes = [f"{after[score] - before[score]:+.1f}" for score in ("tooth_iou", "full")]
+        jaws = f"{before['jaw']:.0f} → {after['jaw']:.0f}"
+        return [title, run.model, run.target, str(after["scans"]), cell(results, run), *changes, jaws]
 
     rows = (row(title, run) for title, runs in plan.SAFETY.items() for run in runs)
-    return table(["Case", "Model", "Target", "Scans used", "Tooth IoU", "Change", "Network's jaw right, %"], rows)
+    scores = ["Tooth IoU", "Change", "Change in `full`", "Network's jaw right, %"]
+    return table(["Case", "Model", "Target", "Scans used", *scores], rows)
 
 
 def changes(results: Results, names: Iterable[str]) -> str:
@@ -127,7 +151,7 @@ def sections(results: Results) -> str:
         return f"{by_method(results, 'source', plan.REAL, given)}\n{other_scores(results, given)}"
 
     parts = {
-        "The study's source model": f"{in_detail('all')}\n{seeds(results)}",
+        "The study's source model": f"{in_detail('all')}\n{longer(results)}\n{seeds(results)}",
         "The shipped model": by_method(results, "shipped", plan.UNSEEN_BY_SHIPPED),
         "Patients that adaptation never saw": in_detail("most"),
         "Safety of the default": safety(results),

@@ -11,7 +11,8 @@ from python_models.training.schedule import ADAPT_SCHEDULE, BASELINE_SCHEDULE, M
 
 _METHOD = "Only `distill` checks that it helps; the others are for comparison. Only `supervised` reads labels."
 _REPORT = "An HTML file outside the model's folder, since it shows scans. Default: OUTPUT-report.html."
-_EPOCHS = "Passes over the scans. Default: 10; for distill and supervised up to 40, to make about 200 steps."
+_EPOCHS = "Passes over the scans. Default: 10; for distill and supervised up to 60, to make about 600 steps."
+_BATCH = "Scans in each step. Default: 1 for distill and supervised, else 2."
 _RATE = (
     f"AdamW's peak rate. Default: {ADAPT_SCHEDULE.learning_rate:g} for distill and supervised, "
     f"else {BASELINE_SCHEDULE.learning_rate:g}, and a tenth of that for shot and adami."
@@ -26,7 +27,7 @@ def adapt(
     report: Annotated[Path | None, typer.Option(help=_REPORT)] = None,
     epochs: Annotated[int | None, typer.Option(help=_EPOCHS)] = None,
     learning_rate: Annotated[float | None, typer.Option(help=_RATE)] = None,
-    batch_size: options.BatchSize = ADAPT_SCHEDULE.batch_size,
+    batch_size: Annotated[int | None, typer.Option(help=_BATCH)] = None,
     seed: options.Seed = 0,
     units: options.Units = None,
     device: options.Device = None,
@@ -43,6 +44,7 @@ def adapt(
         usual = adapt_schedule(method, len(find_scans(data)))
         epochs = usual.epochs if epochs is None else epochs
         learning_rate = usual.learning_rate if learning_rate is None else learning_rate
+        batch_size = usual.batch_size if batch_size is None else batch_size
         models.adapt(
             data,
             output,

@@ -1,7 +1,7 @@
 """DArch's configuration, as a model folder stores it, and the sizes of its presets. Lengths are in millimetres."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import ClassVar, Literal, get_args
 
 from python_models.darch.pointnet import Level, Shape
 
@@ -84,6 +84,9 @@ class DArchConfig:
     sampling: Sampling = "aps"
     arch: ArchKind = "refined"
     proposals: int = 64
+
+    least_points: ClassVar = PATCH_POINTS
+    corner_features: ClassVar = False
 
     def __post_init__(self) -> None:
         for name, choices in (

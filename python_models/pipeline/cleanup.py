@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 import toothops
-from python_models.pipeline.locate import SMALLEST_TOOTH_MM2
+from python_models.pipeline.instances import SMALLEST_TOOTH_MM2
 from toothops.mesh.sample import Surface
 
 _CELL_MM = 0.5

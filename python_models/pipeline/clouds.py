@@ -7,39 +7,33 @@ import torch
 
 import toothops
 from python_models.darch import DArchConfig
-from python_models.darch.config import PATCH_POINTS
-from python_models.points import NORMAL, POSITION
+from python_models.points import NORMAL, POSITION, surface_neighbors
 from python_models.semantic import SemanticConfig
 from toothops.mesh import Mesh
 from toothops.mesh.features import corner_features, curvature_features
 from toothops.mesh.sample import Surface
 
 _POOL_FACTOR = 2.5
-_MIN_POINTS = 256
 _REACH_MM = 55
-_NORMAL_WEIGHT_MM2 = 0.5
+_MOST_FACES = 24_000
 
 
 @dataclass(frozen=True)
 class Cloud:
-    """`features` (N, 15), and the `faces` (N,) that the points lie on."""
+    """`features` (N, 15), or only positions and normals (N, 6), and the `faces` (N,) that the points lie on."""
 
     features: torch.Tensor
     faces: torch.Tensor
 
-    def carry(self, values: torch.Tensor, points: torch.Tensor, normals: torch.Tensor) -> torch.Tensor:
-        """Interpolate the cloud's `values` (N, C) at other `points` of the surface."""
-        near = toothops.knn(points[None], self.features[None, :, POSITION], 4)
-        # Across the gap between two teeth the points are close, but their normals are opposed.
-        agreement = toothops.gather(self.features[None, :, NORMAL], near.index).mul_(normals[:, None]) @ torch.ones(3)
-        distance = near.sq_dist + _NORMAL_WEIGHT_MM2 * (1.05 - agreement)
-        return toothops.interpolate(values[None], toothops.Neighbors(near.index, distance.square()))[0]
+    def carry(self, values: torch.Tensor, other: "Cloud") -> torch.Tensor:
+        """Interpolate the cloud's `values` (N, C) at the points of another on the same surface."""
+        return toothops.interpolate(values[None], surface_neighbors(other.features[None], self.features[None]))[0]
 
 
 def mirrored(values: torch.Tensor) -> torch.Tensor:
     """Points (..., 3), or curvature features (..., 15), with left and right swapped."""
     signs = values.new_ones(values.shape[-1])
-    signs[POSITION.start :: NORMAL.start] = -1
+    signs[POSITION.start] = signs[NORMAL.start] = -1
     return values * signs
 
 
@@ -57,32 +51,39 @@ class Region:
 
     @property
     def point_count(self) -> int:
-        least = PATCH_POINTS if isinstance(self.config, DArchConfig) else _MIN_POINTS
-        return min(max(int(self.area * self.config.max_density), least), self.config.points)
+        return min(max(int(self.area * self.config.max_density), self.config.least_points), self.config.points)
+
+    @property
+    def face_count(self) -> int:
+        return min(int(self.inside.sum()), _MOST_FACES)
 
     def sample(self, rng: np.random.Generator, count: int | None = None) -> Cloud:
         """An evenly spaced cloud: the farthest points of a denser random draw."""
         count = count or self.point_count
         pool = self.surface.scatter(int(count * _POOL_FACTOR), rng, self.inside)
         sample = pool[toothops.farthest_point_sample(pool.points[None], count)[0]]
-        if self._corner_features:
+        if self.config.corner_features:
             return Cloud(corner_features(self.surface, sample.faces), sample.faces)
         return Cloud(curvature_features(sample, pool), sample.faces)
 
+    def sample_faces(self, rng: np.random.Generator, count: int | None = None) -> Cloud:
+        """The faces themselves: all of a coarse mesh, and a random part of a dense one."""
+        inside = np.flatnonzero(self.inside.numpy())
+        return self._at_faces(torch.from_numpy(np.sort(rng.choice(inside, count or self.face_count, replace=False))))
+
     def mirrored(self, cloud: Cloud) -> torch.Tensor:
         """The features of the cloud's mirror image."""
-        if not self._corner_features:
+        if not self.config.corner_features:
             return mirrored(cloud.features)
         return mirrored(cloud.features.view(-1, 5, 3)[:, [0, 3, 2, 1, 4]]).flatten(1)
 
     def to_faces(self, cloud: Cloud, probabilities: torch.Tensor) -> torch.Tensor:
         """From the cloud's points (N, C) to every face (F, C). Outside the region, column 0 has it all."""
-        inside = self.inside.nonzero()[:, 0]
-        centers, normals = (values.index_select(0, inside) for values in (self.surface.centers, self.surface.normals))
+        inside = self._at_faces(self.inside.nonzero()[:, 0])
         result = probabilities.new_zeros(len(self.inside), probabilities.shape[1])
         result[:, 0] = 1
-        return result.index_copy_(0, inside, cloud.carry(probabilities, centers, normals))
+        return result.index_copy_(0, inside.faces, cloud.carry(probabilities, inside))
 
-    @property
-    def _corner_features(self) -> bool:
-        return isinstance(self.config, SemanticConfig) and self.config.preset == "paper"
+    def _at_faces(self, faces: torch.Tensor) -> Cloud:
+        centers, normals = (values.index_select(0, faces) for values in (self.surface.centers, self.surface.normals))
+        return Cloud(torch.cat([centers, normals], 1), faces)

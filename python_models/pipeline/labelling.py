@@ -12,8 +12,7 @@ from python_models.pipeline.clouds import Region
 from python_models.pipeline.instances import SMALLEST_TOOTH_MM2, Survey
 from python_models.pipeline.model import Model
 from python_models.pipeline.numbering import number_teeth
-from python_models.pipeline.predict import face_probabilities, jaw_labels, opinions
-from python_models.points import NORMAL, POSITION
+from python_models.pipeline.predict import face_probabilities, jaw_labels, opinions, own_probabilities
 from toothops import fdi
 from toothops.mesh import Mesh
 from toothops.mesh.sample import Surface
@@ -22,6 +21,7 @@ _LEAST_TOOTHNESS = 0.25
 _WHOLE_TOOTH_MM2 = 60.0
 _SEMANTIC_WEIGHT = 0.25
 _NUMBER_DOUBT = 0.1
+_PASSES = 2
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ class Recipe:
 
     `darch`: teeth are DArch's instances. `path`: they are numbered along the arch, not each by its own majority.
     `joined`: the semantic network adds missed teeth and shares in their outlines. `islands` and `cut`: the clean-up.
-    `passes`: how many samples the semantic network sees.
     """
 
     darch: bool = True
@@ -38,13 +37,12 @@ class Recipe:
     joined: bool = True
     islands: bool = True
     cut: bool = True
-    passes: int = 2
 
 
 METHODS = {
     "full": Recipe(),
     "darch": Recipe(joined=False, islands=False, cut=False),
-    "semantic": Recipe(darch=False, islands=False, cut=False, passes=1),
+    "semantic": Recipe(darch=False, islands=False, cut=False),
 }
 
 
@@ -56,7 +54,7 @@ class Labelling:
     confidences: dict[int, float]
 
 
-class _Teeth(NamedTuple):
+class Teeth(NamedTuple):
     """`probabilities` (F, 1 + T) with gingiva first, the columns' FDI `numbers`, and the teeth's `confidences` (T,)."""
 
     probabilities: Tensor
@@ -65,9 +63,7 @@ class _Teeth(NamedTuple):
 
 
 def label_faces(model: Model, posed: Mesh, surface: Surface, jaw: fdi.Jaw, recipe: Recipe) -> Labelling:
-    """A model without DArch gives the semantic network's own teeth."""
-    find = _darch_teeth if recipe.darch and model.darch else _semantic_teeth
-    probabilities, numbers, confidences = find(model, surface, jaw, recipe)
+    probabilities, numbers, confidences = find_teeth(model, surface, jaw, recipe)
     if recipe.islands:
         columns = refine_borders(posed, surface, probabilities, cut=recipe.cut)
     else:
@@ -75,31 +71,38 @@ def label_faces(model: Model, posed: Mesh, surface: Surface, jaw: fdi.Jaw, recip
     return Labelling(numbers[columns], dict(zip(numbers[1:].tolist(), confidences.tolist(), strict=True)))
 
 
-def _semantic_teeth(model: Model, surface: Surface, jaw: fdi.Jaw, recipe: Recipe) -> _Teeth:
-    probabilities = face_probabilities(model.network, model.config, surface, jaw, recipe.passes)
+def find_teeth(model: Model, surface: Surface, jaw: fdi.Jaw, recipe: Recipe) -> Teeth:
+    """Before any clean-up. A model without DArch gives the semantic network's own teeth."""
+    return (_darch_teeth if recipe.darch and model.darch else _semantic_teeth)(model, surface, jaw, recipe)
+
+
+def _semantic_teeth(model: Model, surface: Surface, jaw: fdi.Jaw, recipe: Recipe) -> Teeth:
+    if recipe.cut:  # It places the borders, so a second opinion on the numbers is worth more than a face level.
+        probabilities = face_probabilities(model.network, model.config, surface, jaw, _PASSES)
+    else:
+        probabilities = own_probabilities(model, surface, jaw)
     top, best = probabilities.max(1)
     sums, areas = (best.bincount(weights, probabilities.shape[1]) for weights in (top * surface.areas, surface.areas))
-    return _Teeth(probabilities, jaw_labels(jaw), (sums / areas.clamp_min(1e-12))[1:])
+    return Teeth(probabilities, jaw_labels(jaw), (sums / areas.clamp_min(1e-12))[1:])
 
 
-def _darch_teeth(model: Model, surface: Surface, jaw: fdi.Jaw, recipe: Recipe) -> _Teeth:
+def _darch_teeth(model: Model, surface: Surface, jaw: fdi.Jaw, recipe: Recipe) -> Teeth:
     darch = model.required_darch()
     region = Region(surface, darch.config)
     survey = Survey.of(darch, region)
-    semantic = _semantic_at(survey, model, surface, jaw, recipe.passes)
+    semantic = _semantic_at(survey, model, surface, jaw)
     masks = _instances(survey, semantic, recipe)
     classes = _classes(survey, masks, semantic, jaw, recipe)
     masks, classes = masks[classes > 0], classes[classes > 0]
     at_points = _joined(masks.T, semantic, classes) if recipe.joined else survey.with_gingiva(masks)
     numbers = jaw_labels(jaw)[[0, *classes.tolist()]]
-    return _Teeth(region.to_faces(survey.cloud, at_points), numbers, _agreement(masks.T, semantic[:, classes]))
+    return Teeth(region.to_faces(survey.cloud, at_points), numbers, _agreement(masks.T, semantic[:, classes]))
 
 
-def _semantic_at(survey: Survey, model: Model, surface: Surface, jaw: fdi.Jaw, passes: int) -> Tensor:
+def _semantic_at(survey: Survey, model: Model, surface: Surface, jaw: fdi.Jaw) -> Tensor:
     """(N, 17) at DArch's points."""
-    points, normals = survey.cloud.features[:, POSITION], survey.cloud.features[:, NORMAL]
-    views = opinions(model.network, Region(surface, model.config), jaw, passes)
-    return torch.stack([cloud.carry(probabilities, points, normals) for cloud, probabilities in views]).mean(0)
+    views = opinions(model.network, Region(surface, model.config), jaw, _PASSES)
+    return torch.stack([cloud.carry(probabilities, survey.cloud) for cloud, probabilities in views]).mean(0)
 
 
 def _instances(survey: Survey, semantic: Tensor, recipe: Recipe) -> Tensor:

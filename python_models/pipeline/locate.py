@@ -11,9 +11,10 @@ from python_models.pipeline.instances import SMALLEST_TOOTH_MM2
 from python_models.pipeline.jaw import likeliest_jaw
 from python_models.pipeline.model import Model
 from python_models.pipeline.pose import Pose, candidate_poses
-from python_models.pipeline.predict import TEETH_PER_JAW, cloud_logits
+from python_models.pipeline.predict import cloud_logits
 from python_models.pipeline.units import MILLIMETRES, plausible_units
 from python_models.points import POSITION
+from python_models.semantic import TEETH_PER_JAW
 from toothops import fdi
 from toothops.mesh import Mesh
 

@@ -7,7 +7,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 import toothops
 from python_models.darch import DArch, DArchConfig
 from python_models.mats import SourceStatistics
-from python_models.semantic import SemanticConfig, SemanticNetwork, build_network
+from python_models.semantic import FaceLevel, SemanticConfig, SemanticNetwork, build_network
 from toothops.fdi import CLASS_COUNT, JAWS
 from toothops.mesh import atomic_write
 from toothops.mesh.json_file import json_number, read_json_object
@@ -29,6 +29,9 @@ DARCH_FILE = "darch.safetensors"
 SHIPPED = Path(__file__).parents[1] / "weights" / "compact"
 
 _SOURCE_PREFIX = "mats."
+_FACE_LEVEL_PREFIX = "faces."
+
+Config = TypeVar("Config", SemanticConfig, DArchConfig)
 
 
 class ModelError(ValueError):
@@ -37,17 +40,24 @@ class ModelError(ValueError):
 
 @dataclass(frozen=True)
 class Model:
-    """The semantic network, its preprocessing and MATS's statistics; the runs that made it, oldest first; any DArch."""
+    """The semantic network, its preprocessing and MATS's statistics; the runs that made it, oldest first.
+
+    It may also have a DArch, and after adaptation a face level.
+    """
 
     network: SemanticNetwork
     config: SemanticConfig
     source: SourceStatistics
     provenance: list[dict[str, Any]]
     darch: DArch | None = None
+    face_level: FaceLevel | None = None
 
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
+
+    def modules(self) -> list[torch.nn.Module]:
+        return [module for module in (self.network, self.face_level, self.darch) if module is not None]
 
     def required_darch(self) -> DArch:
         if self.darch is None:
@@ -57,7 +67,8 @@ class Model:
     def weights(self) -> dict[str, bytes]:
         """The content of each weights file."""
         source = {_SOURCE_PREFIX + name: tensor for name, tensor in vars(self.source).items()}
-        files = {WEIGHTS_FILE: _serialised(self.network.state_dict() | source)}
+        faces = self.face_level.state_dict(prefix=_FACE_LEVEL_PREFIX) if self.face_level else {}
+        files = {WEIGHTS_FILE: _serialised(self.network.state_dict() | source | faces)}
         return files | ({DARCH_FILE: _serialised(self.darch.state_dict())} if self.darch else {})
 
     def digest(self) -> str:
@@ -118,7 +129,7 @@ def load_model(folder: AnyPath | None = None, device: str | torch.device | None 
     except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
         raise ModelError(f"{folder}: the model is damaged: {cause}") from error
-    for module in filter(None, (model.network, model.darch)):
+    for module in model.modules():
         module.to(target).eval()
     return model
 
@@ -134,20 +145,31 @@ def _read(folder: Path) -> Model:
     source = SourceStatistics(*(tensors.pop(_SOURCE_PREFIX + field.name) for field in fields(SourceStatistics)))
     if source.priors.shape != (len(JAWS), CLASS_COUNT):
         raise ValueError(f"the priors have shape {tuple(source.priors.shape)}")
-    config = SemanticConfig(**_settings(description["semantic"]))
+    config = _config(SemanticConfig, description["semantic"])
+    names = [name for name in tensors if name.startswith(_FACE_LEVEL_PREFIX)]
+    faces = {name.removeprefix(_FACE_LEVEL_PREFIX): tensors.pop(name) for name in names}
     with torch.random.fork_rng(devices=[]):
         network = build_network(config)
-        darch = DArch(DArchConfig(**_settings(description["darch"]))) if description.get("darch") else None
+        darch = DArch(_config(DArchConfig, description["darch"])) if description.get("darch") else None
+        face_level = FaceLevel(network.classifier.in_features) if faces else None
     network.load_state_dict(tensors)
+    if face_level:
+        face_level.load_state_dict(faces)
     if darch:
         darch.load_state_dict(_read_weights(folder / DARCH_FILE, description["darch"]["sha256"]))
-    return Model(network, config, source, list(description["provenance"]), darch)
+    return Model(network, config, source, list(description["provenance"]), darch, face_level)
 
 
-def _settings(part: dict[str, Any]) -> dict[str, Any]:
+def _config(kind: type[Config], part: dict[str, Any]) -> Config:
     """A network's configuration, in which someone may have typed a number as a string or a word in capitals."""
-    typed = {name: value.strip().lower() for name, value in dict(part["config"]).items() if isinstance(value, str)}
-    return part["config"] | {name: json.loads(text) if text[:1].isdigit() else text for name, text in typed.items()}
+    types, settings = {field.name: field.type for field in fields(kind)}, dict(part["config"])
+    for name, value in settings.items():
+        if types.get(name) in (int, float):
+            number = json_number(value, name)
+            settings[name] = int(number) if types[name] is int and number.is_integer() else number
+        elif isinstance(value, str):
+            settings[name] = value.strip().lower()
+    return kind(**settings)
 
 
 def _read_weights(file: Path, sha256: str) -> dict[str, torch.Tensor]:

@@ -2,7 +2,8 @@
 
 from python_models.semantic.backend import KERNELS, REFERENCE, Backend
 from python_models.semantic.compact import CompactNetwork
-from python_models.semantic.network import PointOutput, SemanticNetwork, jaw_input
+from python_models.semantic.faces import FaceLevel
+from python_models.semantic.network import TEETH_PER_JAW, PointOutput, SemanticNetwork, jaw_input
 from python_models.semantic.paper import PaperNetwork
 from python_models.semantic.presets import PRESETS, SemanticConfig, build_network
 
@@ -10,8 +11,10 @@ __all__ = [
     "KERNELS",
     "PRESETS",
     "REFERENCE",
+    "TEETH_PER_JAW",
     "Backend",
     "CompactNetwork",
+    "FaceLevel",
     "PaperNetwork",
     "PointOutput",
     "SemanticConfig",

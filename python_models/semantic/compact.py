@@ -81,9 +81,8 @@ class AttentionBlock(nn.Module):
 class CompactNetwork(SemanticNetwork):
     feature_scale: torch.Tensor
 
-    def __init__(self, backend: Backend = KERNELS, refinement: int = 1) -> None:
+    def __init__(self, backend: Backend = KERNELS) -> None:
         super().__init__(backend)
-        self.refinement = refinement
         top = _WIDTHS[-1]
         self.register_buffer("feature_scale", torch.tensor(FEATURE_SCALE), persistent=False)
         self.widen = nn.ModuleList(
@@ -102,8 +101,7 @@ class CompactNetwork(SemanticNetwork):
     def forward(self, features: torch.Tensor, jaw: torch.Tensor) -> PointOutput:
         ops = self.backend
         points = features[..., POSITION].detach() / ARCH_MM
-        counts = [max(points.shape[1] // self.refinement // _LEVEL_RATIO**level, 1) for level in range(len(_WIDTHS))]
-        counts[0] = points.shape[1]
+        counts = [max(points.shape[1] // _LEVEL_RATIO**level, 1) for level in range(len(_WIDTHS))]
         # A farthest-point sequence is its own farthest-point sample, so every coarser level is a prefix of the second.
         order = ops.farthest_point_sample(points, counts[1])
         ordered = ops.gather(points, order)

@@ -1,6 +1,7 @@
 """A semantic network's configuration, as a model folder stores it."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from python_models.semantic.backend import KERNELS, Backend
 from python_models.semantic.compact import CompactNetwork
@@ -15,26 +16,29 @@ class SemanticConfig:
     """The network and its preprocessing.
 
     Up to `points` points are sampled, at most `max_density` per square millimetre, from `depth` millimetres below the
-    cusps to half as far above them. The rest of a scan is gingiva. The coarser levels of `compact` are those of a
-    sample `refinement` times as sparse.
+    cusps to half as far above them. The rest of a scan is gingiva.
     """
 
     preset: str = "compact"
     points: int = 10_000
     max_density: float = 3.0
     depth: float = 16.0
-    refinement: int = 1
+
+    least_points: ClassVar = 256
 
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
             raise ValueError(f"preset must be one of {', '.join(PRESETS)}, got {self.preset!r}")
-        if not (isinstance(self.points, int) and 256 <= self.points <= 200_000):
-            raise ValueError(f"points must be a whole number from 256 to 200000, got {self.points!r}")
-        if not (isinstance(self.refinement, int) and self.refinement >= 1):
-            raise ValueError(f"refinement must be a positive whole number, got {self.refinement!r}")
+        if not (isinstance(self.points, int) and self.least_points <= self.points <= 200_000):
+            raise ValueError(f"points must be a whole number from {self.least_points} to 200000, got {self.points!r}")
         if not (self.max_density > 0 and self.depth > 0):
             raise ValueError(f"max_density and depth must be positive, got {self.max_density} and {self.depth}")
 
+    @property
+    def corner_features(self) -> bool:
+        """Whether a point's features are its triangle's corners, as in the paper, and not curvatures."""
+        return self.preset == "paper"
+
 
 def build_network(config: SemanticConfig, backend: Backend = KERNELS) -> SemanticNetwork:
-    return PaperNetwork(backend) if config.preset == "paper" else CompactNetwork(backend, config.refinement)
+    return PaperNetwork(backend) if config.preset == "paper" else CompactNetwork(backend)

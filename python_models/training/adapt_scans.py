@@ -1,32 +1,31 @@
 """A clinic's scans: their poses, and the labels that a method learns from. Only `supervised` reads a scan's own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from functools import partial
+from os import SEEK_END
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from python_models.pipeline.labelling import Recipe, label_faces
 from python_models.pipeline.locate import NotAJawError, locate
 from python_models.pipeline.model import Model
 from python_models.pipeline.report import Reporter
+from python_models.training.adapt_teacher import teacher_labels
 from python_models.training.augment import LabelledJaw
 from python_models.training.scans import PosedScan, pose_scans
 from python_models.training.schedule import Method
 from toothops import fdi
 from toothops.mesh import Mesh, ScanError, named_jaw, read_labelled, read_mesh
-from toothops.mesh.sample import Surface
-
-_TEACHER = Recipe(passes=8)  # Labels are made once, so they can afford more samples than `segment` takes.
 
 
 @dataclass(frozen=True)
 class ClinicScan(PosedScan):
-    """`confidence` is the source network's on its teeth. Face labels wait in the file `labels`, not in memory."""
+    """`confidence` is the source network's on its teeth. `labels` reads its face labels, which wait on disk."""
 
     confidence: float
-    labels: Path | None = None
+    labels: Callable[[], fdi.Labels] | None = None
 
     def posed(self) -> Mesh:
         return self.pose.apply(read_mesh(self.path))
@@ -34,15 +33,14 @@ class ClinicScan(PosedScan):
     def labelled(self) -> LabelledJaw:
         if self.labels is None:
             raise ValueError(f"{self.path}: it was prepared for a method that needs no labels")
-        return LabelledJaw(self.posed(), np.load(self.labels).astype(np.int64))
+        return LabelledJaw(self.posed(), self.labels())
 
 
 class ScanPreparer:
-    """Gives the usable scans as `method` needs them. Labels go to numbered files in `folder`."""
+    """Gives the usable scans as `method` needs them. Labels go to `store`, a file open to read and write."""
 
-    def __init__(self, model: Model, method: Method, folder: Path, units: str | None = None) -> None:
-        self.model, self.method, self.units = model, method, units
-        self._files = (folder / f"{number}.npy" for number in count())
+    def __init__(self, model: Model, method: Method, store: IO[bytes], units: str | None = None) -> None:
+        self.model, self.method, self.store, self.units = model, method, store, units
 
     def prepare(self, paths: Sequence[Path], reporter: Reporter) -> list[ClinicScan]:
         """One process places each scan, and every process stores its labels."""
@@ -65,12 +63,15 @@ class ScanPreparer:
     def _store(self, scan: ClinicScan, labels: fdi.Labels | None) -> ClinicScan:
         if labels is None:
             return scan
-        np.save(file := next(self._files), labels.astype(np.int8))
-        return replace(scan, labels=file)
+        start = self.store.seek(0, SEEK_END)
+        self.store.write(labels.astype(np.int8).tobytes())
+        return replace(scan, labels=partial(self._read, start, len(labels)))
+
+    def _read(self, start: int, count: int) -> fdi.Labels:
+        self.store.seek(start)
+        return np.frombuffer(self.store.read(count), np.int8).astype(np.int64)
 
     def _labels(self, path: Path, posed: Mesh, jaw: fdi.Jaw) -> fdi.Labels | None:
         if self.method == "supervised":
             return read_labelled(path).face_labels
-        if self.method != "distill":
-            return None
-        return label_faces(self.model, posed, Surface.of(posed), jaw, _TEACHER).face_labels
+        return teacher_labels(self.model, posed, jaw) if self.method == "distill" else None

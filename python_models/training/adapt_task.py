@@ -1,4 +1,4 @@
-"""What each method of adaptation learns, as a task for the one training loop."""
+"""What MATS and the baselines learn from the network's own output, as tasks for the one training loop."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -14,14 +14,11 @@ from python_models.pipeline.clouds import Region
 from python_models.semantic import SemanticConfig, jaw_input
 from python_models.semantic.network import PointOutput
 from python_models.training.adapt_scans import ClinicScan
-from python_models.training.augment import LabelledJaw, augment, mirror
-from python_models.training.losses import segmentation_losses
 from python_models.training.scans import sample_batch
 from python_models.training.sharing import scan_rngs
 from toothops import MatsLoss, fdi
 
 _SHOT_LABEL_WEIGHT = 0.3
-_PARTIAL_CHANCE = 0.05
 
 
 class MatsTask:
@@ -44,17 +41,17 @@ class MatsTask:
 
     def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, ...]:
         batch = [self.scans[index] for index in scans]
-        clouds = sample_batch([scan.posed() for scan in batch], self.config, scan_rngs(scans, rng))
+        clouds = sample_batch([Region(scan.posed(), self.config) for scan in batch], scan_rngs(scans, rng))
         return torch.stack([cloud.features for cloud in clouds]), jaw_input([scan.jaw for scan in batch])
 
-    def losses(self, features: Tensor, jaws: Tensor, *more: Tensor) -> dict[str, Tensor]:
-        output, groups = self.module.network(features, jaws), jaws.argmax(1)
-        terms = self.module.loss(output.features, output.logits, groups)
+    def losses(self, cloud: Tensor, jaws: Tensor, *more: Tensor) -> dict[str, Tensor]:
+        output = self.module.network(cloud, jaws)
+        terms = self.module.loss(output.features, output.logits, jaws.argmax(1))
         confident = output.logits.detach().float().softmax(-1).amax(-1) >= self.module.config.threshold
-        total = self.objective(output, terms, self.module.priors[groups], *more)
+        total = self.objective(output, terms, cloud, jaws, *more)
         return terms._replace(total=total)._asdict() | {"confident": confident.float().mean()}
 
-    def objective(self, output: PointOutput, terms: MatsLoss, priors: Tensor, *more: Tensor) -> Tensor:
+    def objective(self, output: PointOutput, terms: MatsLoss, cloud: Tensor, jaws: Tensor, *more: Tensor) -> Tensor:
         return terms.total
 
     def remark(self, epoch: int, epochs: int) -> str:
@@ -71,7 +68,7 @@ class TentTask(MatsTask):
         for norm in batch_norms(self.module):
             norm.requires_grad_(True)
 
-    def objective(self, output: PointOutput, terms: MatsLoss, priors: Tensor, *more: Tensor) -> Tensor:
+    def objective(self, output: PointOutput, terms: MatsLoss, cloud: Tensor, jaws: Tensor, *more: Tensor) -> Tensor:
         return terms.entropy
 
 
@@ -83,7 +80,7 @@ class NormTask(TentTask):
         for norm in batch_norms(self.module):
             norm.momentum = 1 / (step + 1)
 
-    def objective(self, output: PointOutput, terms: MatsLoss, priors: Tensor, *more: Tensor) -> Tensor:
+    def objective(self, output: PointOutput, terms: MatsLoss, cloud: Tensor, jaws: Tensor, *more: Tensor) -> Tensor:
         return 0 * terms.entropy
 
 
@@ -108,8 +105,10 @@ class ShotTask(MatsTask):
                 centroids += centroid_sums(features[0], logits[0])
         super().prepare(step, steps)
 
-    def objective(self, output: PointOutput, terms: MatsLoss, priors: Tensor, *more: Tensor) -> Tensor:
-        labels = nearest_centroid(output.features.detach(), self.module.get_buffer("centroids"), priors)
+    def objective(self, output: PointOutput, terms: MatsLoss, cloud: Tensor, jaws: Tensor, *more: Tensor) -> Tensor:
+        labels = nearest_centroid(
+            output.features.detach(), self.module.get_buffer("centroids"), jaws @ self.module.priors
+        )
         self_training = cross_entropy(output.logits.flatten(0, 1), labels.flatten())
         return terms.entropy + terms.diversity + _SHOT_LABEL_WEIGHT * self_training
 
@@ -119,8 +118,8 @@ class AdamiTask(MatsTask):
 
     settings: ClassVar = {"prior": "cloud"}
 
-    def objective(self, output: PointOutput, terms: MatsLoss, priors: Tensor, *more: Tensor) -> Tensor:
-        return class_weighted_entropy(output.logits, priors) + terms.diversity
+    def objective(self, output: PointOutput, terms: MatsLoss, cloud: Tensor, jaws: Tensor, *more: Tensor) -> Tensor:
+        return class_weighted_entropy(output.logits, jaws @ self.module.priors) + terms.diversity
 
 
 class SsSfdaTask(MatsTask):
@@ -138,29 +137,6 @@ class SsSfdaTask(MatsTask):
         admitted = (scans * min(0.25 + self._progress, 1)).astype(int)
         return *super().batch(admitted, rng), torch.full((len(scans),), self._progress >= 0.5)
 
-    def objective(self, output: PointOutput, terms: MatsLoss, priors: Tensor, *more: Tensor) -> Tensor:
+    def objective(self, output: PointOutput, terms: MatsLoss, cloud: Tensor, jaws: Tensor, *more: Tensor) -> Tensor:
         hard = -output.logits.float().log_softmax(-1).amax(-1).mean()
         return torch.where(more[0].all(), hard, terms.entropy)
-
-
-class LabelTask(MatsTask):
-    """The source's own loss, on the labels that the scans were prepared with."""
-
-    def batch(self, scans: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, ...]:
-        rngs = scan_rngs(scans, rng)
-        cut = rng.random() < _PARTIAL_CHANCE
-        jaws = [_varied(self.scans[index].labelled(), own, partial=cut) for index, own in zip(scans, rngs, strict=True)]
-        clouds = sample_batch([jaw.mesh for jaw in jaws], self.config, rngs)
-        classes = fdi.to_class([jaw.labels[cloud.faces.numpy()] for jaw, cloud in zip(jaws, clouds, strict=True)])
-        names = jaw_input([self.scans[index].jaw for index in scans])
-        return torch.stack([cloud.features for cloud in clouds]), names, torch.from_numpy(classes)
-
-    def objective(self, output: PointOutput, terms: MatsLoss, priors: Tensor, *more: Tensor) -> Tensor:
-        return segmentation_losses(output.logits, more[0])["total"]
-
-
-def _varied(jaw: LabelledJaw, rng: np.random.Generator, *, partial: bool) -> LabelledJaw:
-    """Scans as they are teach the most; the source's augmentations keep what the clinic's scans do not show."""
-    if partial or rng.random() < 0.5:
-        return augment(jaw, rng, partial=partial)
-    return mirror(jaw) if rng.random() < 0.5 else jaw

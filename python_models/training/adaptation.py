@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 from typing import get_args
 
 import torch
@@ -52,8 +52,8 @@ def adapt(
     claim_folder(folder, resume=resume, overwrite=overwrite)
     page = on_first(lambda: claim_report(report, folder, replace=resume or overwrite))
 
-    with TemporaryDirectory() as labels:
-        scans = ScanPreparer(source, method, Path(labels), units).prepare(paths, reporter)
+    with TemporaryFile() as labels:  # It has no name, so even a killed run leaves no labels behind.
+        scans = ScanPreparer(source, method, labels, units).prepare(paths, reporter)
         settings = {"run": "adapt", "method": method, **asdict(schedule), **asdict(mats)}
         identity = {"scans": digest_of([scan.path for scan in scans]), "model": source.digest()}
         checkpoint = Checkpoint(folder, settings | identity, resume)

@@ -28,14 +28,12 @@ class LabelledJaw:
     def keep(self, faces: np.ndarray) -> "LabelledJaw":
         return LabelledJaw(Mesh(self.mesh.vertices, self.mesh.faces[faces]), self.labels[faces])
 
-    def moved(self, vertices: np.ndarray) -> "LabelledJaw":
-        return LabelledJaw(Mesh(vertices, self.mesh.faces), self.labels)
-
 
 def augment(jaw: LabelledJaw, rng: np.random.Generator, *, partial: bool = False) -> LabelledJaw:
     """One random variant. `partial` also cuts away part of the arch."""
     jaw = alter(jaw, rng, partial=partial, extractable=jaw.teeth)
-    return jitter(mirror(jaw) if rng.random() < 0.5 else jaw, rng)
+    jaw = mirror(jaw) if rng.random() < 0.5 else jaw
+    return LabelledJaw(jitter(jaw.mesh, rng), jaw.labels)
 
 
 def alter(jaw: LabelledJaw, rng: np.random.Generator, *, partial: bool, extractable: np.ndarray) -> LabelledJaw:
@@ -54,16 +52,16 @@ def mirror(jaw: LabelledJaw) -> LabelledJaw:
     return LabelledJaw(mesh, fdi.mirror(jaw.labels))
 
 
-def jitter(jaw: LabelledJaw, rng: np.random.Generator) -> LabelledJaw:
+def jitter(mesh: Mesh, rng: np.random.Generator) -> Mesh:
     """A smooth warp, a change of size and proportions, and an error of pose."""
-    vertices = jaw.mesh.vertices
+    vertices = mesh.vertices
     for wavelength_mm, amplitude_mm in ((70, 0.9), (22, 0.25)):
         waves = rng.normal(0, 2 * np.pi / wavelength_mm / np.sqrt(3), (3, 4))
         phases = (vertices @ waves + rng.uniform(0, 2 * np.pi, 4)).astype(np.float32)
         vertices = vertices + np.sin(phases) @ rng.normal(0, amplitude_mm, (4, 3))
     size = np.exp(rng.normal(0, 0.04) + rng.normal(0, [0.04, 0.04, 0.07]))
     turn = Rotation.from_rotvec(rng.normal(0, [4, 4, 7]), degrees=True).as_matrix()
-    return jaw.moved((vertices * size) @ turn.T + rng.normal(0, [1.5, 2, 0.8]))
+    return Mesh((vertices * size) @ turn.T + rng.normal(0, [1.5, 2, 0.8]), mesh.faces)
 
 
 def extract_tooth(jaw: LabelledJaw, label: int) -> LabelledJaw:
@@ -145,7 +143,7 @@ def cut_arch(jaw: LabelledJaw, rng: np.random.Generator) -> LabelledJaw:
         return jaw
     shift = part.mesh.face_centres()[part.labels > 0].mean(0) * [1, 1, 0]
     turn = Rotation.from_rotvec(rng.normal(0, [8, 8, 6]), degrees=True).as_matrix()
-    return part.moved((part.mesh.vertices - shift) @ turn.T)
+    return LabelledJaw(Mesh((part.mesh.vertices - shift) @ turn.T, part.mesh.faces), part.labels)
 
 
 def _with_gingiva(jaw: LabelledJaw, vertices: np.ndarray, faces: np.ndarray) -> LabelledJaw:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,14 +53,15 @@ def digest_of(paths: Sequence[Path]) -> str:
 class Checkpoint:
     """`settings` identify the run: it resumes only under the same ones, except for the number of epochs.
 
-    A run in stages fits one module several times over, with `stage` counting up. Only the first process reads and
-    writes the file.
+    A run in stages fits one module several times over, with `stage` counting up, and `earlier` is what it must
+    remember of the stages before. Only the first process reads and writes the file.
     """
 
     folder: Path
     settings: dict[str, Any]
     resume: bool
     stage: int = 0
+    earlier: dict[str, Any] = field(default_factory=dict)
 
     @property
     def path(self) -> Path:
@@ -73,14 +74,13 @@ class Checkpoint:
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
         tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-        metadata = {"step": step, "stage": self.stage, "settings": self.settings, "history": history}
-        as_text = {name: json.dumps(value) for name, value in metadata.items()}
-        atomic_write(self.path, safetensors.torch.save(tensors, as_text))
+        run = {"step": step, "stage": self.stage, "earlier": self.earlier, "settings": self.settings}
+        atomic_write(self.path, safetensors.torch.save(tensors, {"run": json.dumps(run | {"history": history})}))
 
-    def saved_stage(self) -> int:
-        """The stage that a resumed run goes on with; 0 for a new run."""
+    def as_saved(self) -> "Checkpoint":
+        """With the `stage` that a resumed run goes on with, and its `earlier`. A new run's is unchanged."""
         saved = on_first(self._metadata)
-        return saved["stage"] if saved else 0
+        return replace(self, stage=saved["stage"], earlier=saved["earlier"]) if saved else self
 
     def restore(self, module: torch.nn.Module, optimizer: torch.optim.Optimizer) -> tuple[int, History]:
         """Load the saved state if resuming, and return the number of steps already taken, and their losses."""
@@ -114,7 +114,8 @@ class Checkpoint:
         if not (self.resume and self.path.exists()):
             return None
         with self._reading(), safe_open(self.path, "pt") as file:
-            saved = {name: json.loads(file.metadata()[name]) for name in ("step", "stage", "settings", "history")}
+            run = json.loads(file.metadata()["run"])
+            saved = {name: run[name] for name in ("step", "stage", "earlier", "settings", "history")}
         self._check_settings(saved["settings"])
         return saved
 

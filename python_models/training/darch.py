@@ -76,9 +76,10 @@ def train_darch(
     files = [file for scan in scans for file in (scan.path, annotation_file(scan.path)) if file]
     identity = {"scans": digest_of(files), "model": base.digest(), **asdict(config)}
     checkpoint = Checkpoint(Path(output), settings | identity, resume)
-    first = max(checkpoint.saved_stage(), STAGES.index(MaskStage) if keep == "detector" else 0)
+    first = max(checkpoint.as_saved().stage, STAGES.index(MaskStage) if keep == "detector" else 0)
     for index in range(first, len(STAGES)):
-        stage = STAGES[index](darch, training, schedule)
+        usable = [scan for scan in training if scan.mask_count or STAGES[index] is not MaskStage]
+        stage = STAGES[index](darch, usable, schedule)
         fit(stage, stage.schedule, replace(checkpoint, stage=index), reporter)
     darch.requires_grad_(True)
 

@@ -95,7 +95,7 @@ def make_example(annotation: Annotation, config: DArchConfig, rng: np.random.Gen
     jaw = alter(whole, rng, partial=rng.random() < _PARTIAL_CHANCE, extractable=ids[masked])
     if not _surviving(jaw, whole, ids).any():
         jaw = whole
-    jaw = jitter(jaw, rng)
+    jaw = LabelledJaw(jitter(jaw.mesh, rng), jaw.labels)
 
     order = along_arch(annotation.centroids)
     order = order[_surviving(jaw, whole, ids)[order]]

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 import numpy as np
+import torch
 
 from python_models.pipeline.clouds import Cloud, Region
 from python_models.pipeline.pose import Pose
 from python_models.pipeline.report import Reporter
-from python_models.semantic import SemanticConfig
+from python_models.training.augment import LabelledJaw
 from python_models.training.processes import spread
-from python_models.training.sharing import mean_count
+from python_models.training.sharing import batch_counts
 from toothops import fdi
-from toothops.mesh import Mesh, ScanError
+from toothops.mesh import ScanError
 
 
 class HasPath(Protocol):
@@ -55,11 +56,16 @@ def pose_scans(paths: Sequence[Path], place: Callable[[Path], Placed], reporter:
         raise ScanError(f"no usable scan among the {len(paths)} found")
 
 
-def sample_batch(meshes: Sequence[Mesh], config: SemanticConfig, rngs: Sequence[np.random.Generator]) -> list[Cloud]:
-    """One cloud of each posed mesh, all of one size throughout the batch."""
-    regions = [Region(mesh, config) for mesh in meshes]
-    count = mean_count([region.point_count for region in regions])
-    return [region.sample(rng, count) for region, rng in zip(regions, rngs, strict=True)]
+def sample_batch(regions: Sequence[Region], rngs: Sequence[np.random.Generator]) -> list[Cloud]:
+    """One cloud of each region, all of one size throughout the batch."""
+    counts = batch_counts([region.point_count for region in regions])
+    return [region.sample(rng, sum(counts) // len(counts)) for region, rng in zip(regions, rngs, strict=True)]
+
+
+def labelled_batch(jaws: Sequence[LabelledJaw], clouds: Sequence[Cloud]) -> tuple[torch.Tensor, torch.Tensor]:
+    """The features of each jaw's cloud, and its points' true classes."""
+    classes = fdi.to_class([jaw.labels[cloud.faces.numpy()] for jaw, cloud in zip(jaws, clouds, strict=True)])
+    return torch.stack([cloud.features for cloud in clouds]), torch.from_numpy(classes)
 
 
 def patient_of(path: Path) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.5
-_ADAPT_STEPS = 200
+_ADAPT_STEPS = 600
 _FEWEST_ADAPT_EPOCHS = 10
 
 
@@ -39,7 +39,7 @@ class Schedule:
 
 SOURCE_SCHEDULE = Schedule(epochs=160, learning_rate=2e-3, weight_decay=0.05)
 DARCH_SCHEDULE = Schedule(epochs=75, learning_rate=3e-3, weight_decay=0.02)
-ADAPT_SCHEDULE = Schedule(epochs=40, learning_rate=3e-4, weight_decay=1e-3)
+ADAPT_SCHEDULE = Schedule(epochs=60, learning_rate=3e-4, weight_decay=1e-3, batch_size=1)
 BASELINE_SCHEDULE = Schedule(epochs=10, learning_rate=1e-4, weight_decay=1e-3)
 
 Method = Literal["distill", "mats", "source", "norm", "tent", "shot", "adami", "ss-sfda", "supervised"]
@@ -48,7 +48,7 @@ Method = Literal["distill", "mats", "source", "norm", "tent", "shot", "adami", "
 def adapt_schedule(method: Method, scans: int) -> Schedule:
     """Labels, the pipeline's or true ones, bear a higher rate than a network's own opinion does.
 
-    They need about 200 steps, so more scans take fewer epochs.
+    They need about 600 steps, so more scans take fewer epochs.
     """
     if method in ("shot", "adami"):  # Their demands on class shares ruin a model at the others' rate.
         return replace(BASELINE_SCHEDULE, learning_rate=BASELINE_SCHEDULE.learning_rate / 10)

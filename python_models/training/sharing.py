@@ -49,8 +49,8 @@ def batch_means(losses: Mapping[str, torch.Tensor]) -> Mapping[str, torch.Tensor
     return dict(zip(losses, means.unbind(), strict=True))
 
 
-def mean_count(counts: list[int]) -> int:
-    """The mean, rounded down, of a count per scan over the whole batch."""
-    if BATCH.size > 1:
-        counts = [count for theirs in from_each(counts if BATCH.counted else []) for count in theirs]
-    return sum(counts) // len(counts)
+def batch_counts(counts: list[int]) -> list[int]:
+    """From a count for each of this process's scans to one for each of the batch's."""
+    if BATCH.size == 1:
+        return counts
+    return [count for theirs in from_each(counts if BATCH.counted else []) for count in theirs]

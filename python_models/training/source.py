@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from python_models.mats import SourceStatistics, measure_source
+from python_models.pipeline.clouds import Region
 from python_models.pipeline.model import Model, choose_device, save_model
 from python_models.pipeline.pose import estimate_pose
 from python_models.pipeline.predict import face_probabilities, jaw_labels
@@ -21,7 +22,14 @@ from python_models.training.loop import fit
 from python_models.training.losses import segmentation_losses
 from python_models.training.norms import settle_norms
 from python_models.training.processes import for_all_processes, spread
-from python_models.training.scans import PosedScan, check_validation_share, pose_scans, sample_batch, split_by_patient
+from python_models.training.scans import (
+    PosedScan,
+    check_validation_share,
+    labelled_batch,
+    pose_scans,
+    sample_batch,
+    split_by_patient,
+)
 from python_models.training.schedule import SOURCE_SCHEDULE, Schedule
 from python_models.training.sharing import own_scans, scan_rngs
 from toothops import fdi
@@ -138,9 +146,8 @@ class SourceTask:
         self, jaws: Sequence[LabelledJaw], names: Sequence[fdi.Jaw | None], rngs: Sequence[np.random.Generator]
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Features of fresh samples, the jaw input, and the true classes."""
-        clouds = sample_batch([jaw.mesh for jaw in jaws], self.config, rngs)
-        classes = fdi.to_class([jaw.labels[cloud.faces.numpy()] for jaw, cloud in zip(jaws, clouds, strict=True)])
-        return torch.stack([cloud.features for cloud in clouds]), jaw_input(names), torch.from_numpy(classes)
+        features, classes = labelled_batch(jaws, sample_batch([Region(jaw.mesh, self.config) for jaw in jaws], rngs))
+        return features, jaw_input(names), classes
 
     def _run_random_batch(self, rng: np.random.Generator) -> None:
         with own_scans(rng.permutation(len(self))[: self.batch_size]) as scans:

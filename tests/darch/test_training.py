@@ -74,7 +74,7 @@ def test_a_kept_detector_does_not_change(tmp_path):
 
 def test_centroids_alone_cannot_train_a_segmentor(tmp_path):
     (path,) = write_jaws(tmp_path, 1, labelled=False)
-    full = Annotation.of(jaw(0, "upper"))
+    full = Annotation.of(jaw(0, "upper").mesh, jaw(0, "upper").face_labels)
     replace(full, face_teeth=0 * full.face_teeth).write(path)
     with pytest.raises(ValueError, match="no tooth of the training scans has a mask"):
         train(path, tmp_path / "model")

@@ -58,7 +58,7 @@ def test_a_wrong_file_is_named_with_its_cause(tmp_path, tooth, message):
 
 
 def test_thinning_keeps_every_centroid_and_the_share_of_whole_masks():
-    full = Annotation.of(jaw())
+    full = Annotation.of(jaw().mesh, jaw().face_labels)
     thinned = [full.thinned(0.2, np.random.default_rng(seed)) for seed in range(40)]
     assert np.mean([each.masked.mean() for each in thinned]) == pytest.approx(0.2, abs=0.015)
     kept = np.flatnonzero(thinned[0].masked) + 1

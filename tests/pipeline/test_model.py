@@ -49,6 +49,8 @@ def test_a_truncated_or_missing_file_is_named(folder, name):
         (lambda content: content.pop("semantic"), "'semantic' is missing"),
         (lambda content: content["semantic"]["config"].update(preset="paper"), "damaged"),
         (lambda content: content["semantic"]["config"].update(points=-1), "points must be"),
+        (lambda content: content["semantic"]["config"].update(max_density=None), "max_density must be a number"),
+        (lambda content: content["darch"]["config"].update(depth=float("inf")), "depth must be a number"),
     ],
 )
 def test_a_wrong_description_is_refused(folder, edit, message):
@@ -61,7 +63,7 @@ def test_a_wrong_description_is_refused(folder, edit, message):
 
 def test_a_description_as_people_save_it_loads_the_same(folder):
     text = (folder / DESCRIPTION_FILE).read_text()
-    for plain, typed in (('"points": 10000', '"Points": "10000"'), ('"compact"', '"Compact"'), (": 1,", ': "1",')):
+    for plain, typed in (('"points": 10000', '"Points": "10000.0"'), ('"compact"', '"Compact"'), (": 1,", ': "1",')):
         assert plain in text
         text = text.replace(plain, typed)
     (folder / DESCRIPTION_FILE).write_text(text, "utf-8-sig", newline="\r\n")

@@ -1,5 +1,7 @@
+import copy
 import json
 from dataclasses import asdict, replace
+from io import BytesIO
 from pathlib import Path
 
 import pytest
@@ -7,13 +9,15 @@ import torch
 import trimesh
 from safetensors.torch import load_file
 
-from python_models.pipeline.model import DESCRIPTION_FILE, SHIPPED, save_model
+from python_models.pipeline.model import DESCRIPTION_FILE, save_model
+from python_models.semantic import FaceLevel
+from python_models.training import adapt_run
 from python_models.training.adapt_check import hold_out
-from python_models.training.adapt_run import Adaptation, refined
+from python_models.training.adapt_run import Adaptation
 from python_models.training.adapt_scans import ClinicScan, ScanPreparer
 from python_models.training.checkpoint import Checkpoint
 from tests.jaws import write_jaws
-from toothops.models import MatsConfig, Reporter, Schedule, adapt, load_model
+from toothops.models import MatsConfig, Reporter, Schedule, adapt, load_model, segment
 
 BRIEF = Schedule(epochs=2, learning_rate=1e-4, weight_decay=0.0)
 
@@ -37,13 +41,15 @@ def shipped():
 @pytest.fixture(scope="module")
 def scans(shipped, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scans")
-    return ScanPreparer(shipped, "distill", folder).prepare(write_jaws(folder, labelled=False), Reporter())
+    return ScanPreparer(shipped, "distill", BytesIO()).prepare(write_jaws(folder, labelled=False), Reporter())
 
 
 @pytest.fixture
 def sparse(shipped):
-    """The shipped weights on a fifth of the points that they were trained on: quick, and with much to learn."""
-    return replace(shipped, config=replace(shipped.config, points=2000))
+    """The shipped weights on a fraction of the points that they were trained on: quick, and with much to learn."""
+    darch = copy.deepcopy(shipped.darch)
+    darch.config = replace(darch.config, points=4000)
+    return replace(shipped, config=replace(shipped.config, points=2000), darch=darch)
 
 
 def run(source, scans, method, folder, schedule=BRIEF, *, resume=False, reporter=None):
@@ -75,31 +81,51 @@ def changed_kinds(before, after):
 def test_each_method_changes_what_it_should(sparse, scans, tmp_path, method, kinds):
     adapted = run(sparse, scans, method, tmp_path).model
     assert changed_kinds(sparse, adapted) == kinds
-    assert all(parameter.requires_grad for parameter in adapted.network.parameters())
+    assert (adapted.face_level is not None) == (method == "supervised")
+    assert all(parameter.requires_grad for module in adapted.modules() for parameter in module.parameters())
 
 
 def test_the_default_keeps_the_source_when_the_trial_harms(sparse, scans, tmp_path):
     outcome = run(sparse, scans, "distill", tmp_path, replace(BRIEF, learning_rate=0.03))
     assert outcome.model is sparse
-    assert changed_kinds(sparse, outcome.candidate)
-    assert outcome.verdict.startswith("Kept the source model's weights: adapting did not help. On held-out")
+    assert outcome.verdict.startswith("Kept the source model's weights: adapting did not help.")
     assert len(outcome.history) == 1
 
 
-def test_the_default_keeps_what_helps_and_resumes_after_the_trial(sparse, scans, tmp_path):
+def test_parts_that_lose_in_their_check_go_back_to_the_source(sparse, scans, tmp_path, monkeypatch):
+    monkeypatch.setattr(adapt_run, "agreements", lambda models, _: [90, 95 if models[1].face_level else 85])
+    monkeypatch.setattr(adapt_run, "pipeline_agreements", lambda *_: [98, 97])
+    outcome = run(sparse, scans, "distill", tmp_path)
+    assert not outcome.kept_source
+    assert replace(outcome.model, face_level=None).digest() == sparse.digest()
+    assert outcome.model.face_level.rounds[0].trust.weight.any()
+    assert "only the face level" in outcome.verdict
+    assert "the source's segmentor was kept" in outcome.verdict
+
+
+def test_the_default_keeps_what_helps_and_resumes_in_each_stage(sparse, scans, tmp_path):
     class CtrlC(Reporter):
-        def progress(self, stage, done, total):
-            if (done, total) == (2, 4):  # The trial has five steps.
+        def note(self, text):
+            if text.startswith("Epoch 1/"):
                 raise KeyboardInterrupt
 
-    schedule = replace(BRIEF, epochs=9)
+    schedule = replace(BRIEF, epochs=6)
     whole = run(sparse, scans, "distill", tmp_path / "whole", schedule)
     assert changed_kinds(sparse, whole.model) == {"norms", "body", "classifier"}
-    with pytest.raises(KeyboardInterrupt):
-        run(sparse, scans, "distill", tmp_path, schedule, reporter=CtrlC())
-    resumed = run(sparse, scans, "distill", tmp_path, schedule, resume=True)
-    assert resumed.verdict == whole.verdict
-    torch.testing.assert_close(resumed.model.network.state_dict(), whole.model.network.state_dict())
+    old, new = (model.darch.state_dict() for model in (sparse, whole.model))
+    assert {name.split(".")[0] for name in old if not torch.equal(old[name], new[name])} == {"segmentor"}
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            run(sparse, scans, "distill", tmp_path, schedule, resume=True, reporter=CtrlC())
+    resumed = run(sparse, scans, "distill", tmp_path, schedule, resume=True, reporter=CtrlC())
+    assert (resumed.verdict, resumed.history) == (whole.verdict, whole.history)
+    assert resumed.model.digest() == whole.model.digest()
+
+    save_model(resumed.model, tmp_path / "saved")
+    models = (tmp_path / "saved", whole.model, replace(whole.model, face_level=None))
+    saved, adapted, without = (segment(scans[0].path, model, method="semantic").face_labels for model in models)
+    assert (saved == adapted).all()
+    assert (saved != without).any()
 
 
 @pytest.mark.parametrize(
@@ -118,16 +144,16 @@ def test_the_check_holds_out_whole_patients(names, held):
 def test_pseudo_labels_ignore_the_files_own(shipped, scans, tmp_path):
     (path,) = write_jaws(tmp_path, 1, labelled=True)
     path.with_suffix(".json").write_text(json.dumps({"jaw": "lower", "labels": [99]})[:-3])
-    (scan,) = ScanPreparer(shipped, "distill", tmp_path).prepare([path], Reporter())
-    assert scan.labels.read_bytes() == scans[0].labels.read_bytes()
+    (scan,) = ScanPreparer(shipped, "distill", BytesIO()).prepare([path], Reporter())
+    assert (scan.labels() == scans[0].labels()).all()
 
 
-def test_junk_is_skipped_and_only_the_report_knows_the_scans(shipped, tmp_path):
+def test_junk_is_skipped_and_only_the_report_knows_the_scans(sparse, tmp_path):
     upper, _ = write_jaws(tmp_path / "Clinic4711")
     (upper.parent / "empty.stl").touch()
     trimesh.creation.box((30, 30, 30)).export(upper.parent / "box.stl")
     upper.rename(upper.with_stem("<b>Patient4711_upper"))
-    adapt(upper.parent, tmp_path / "model", shipped, replace(BRIEF, epochs=1), reporter=(heard := Listener()))
+    adapt(upper.parent, tmp_path / "model", sparse, BRIEF, reporter=(heard := Listener()))
     assert [Path(text.split(":")[0]).stem for text in heard.failures] == ["box", "empty"]
 
     page = (tmp_path / "model-report.html").read_text()
@@ -139,30 +165,13 @@ def test_junk_is_skipped_and_only_the_report_knows_the_scans(shipped, tmp_path):
         weights = ((file.name, load_file(file)) for file in folder.iterdir() if file.name != DESCRIPTION_FILE)
         return {file: {name: tensor.shape for name, tensor in tensors.items()} for file, tensors in weights}
 
-    assert shapes(tmp_path / "model") == shapes(SHIPPED)
+    save_model(replace(sparse, face_level=FaceLevel(32)), tmp_path / "untrained")
+    assert shapes(tmp_path / "model") == shapes(tmp_path / "untrained")
     assert not any(b"t4711" in file.read_bytes() for file in (tmp_path / "model").iterdir())
     *earlier, record = json.loads((tmp_path / "model" / DESCRIPTION_FILE).read_text())["provenance"]
-    assert earlier == shipped.provenance
+    assert earlier == sparse.provenance
     assert record.keys() == {"run", "method", "scans", "kept_source", "torch", *asdict(BRIEF), *asdict(MatsConfig())}
     assert record["scans"] == 2
-
-
-def test_the_sample_is_refined_once_and_the_coarser_levels_stay(shipped, tmp_path):
-    def level_sizes(model):
-        sizes = []
-        hooks = [
-            widen.register_forward_hook(lambda _, __, output: sizes.append(output.shape[1]))
-            for widen in model.network.widen
-        ]
-        model.network(torch.randn(1, 256 * model.config.refinement, 15), torch.zeros(1, 2))
-        for hook in hooks:
-            hook.remove()
-        return sizes
-
-    save_model(refined(refined(shipped)), tmp_path)
-    finer = load_model(tmp_path, "cpu")
-    assert finer.config.points == 2 * shipped.config.points
-    assert (level_sizes(shipped), level_sizes(finer)) == ([256, 64, 16, 4], [512, 64, 16, 4])
 
 
 def test_one_scan_leaves_nothing_to_check_on(sparse, scans, tmp_path):

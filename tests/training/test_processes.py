@@ -20,7 +20,7 @@ from python_models.training.darch_stages import STAGES
 from python_models.training.loop import fit
 from python_models.training.losses import segmentation_losses
 from python_models.training.processes import rank, spread
-from python_models.training.sharing import BATCH, mean_count, scan_rngs
+from python_models.training.sharing import BATCH, batch_counts, scan_rngs
 from tests.jaws import write_jaws
 from tests.processes import command, free_port, loopback, on_ranks
 from toothops.models import ModelError, Reporter, Schedule, load_model
@@ -45,7 +45,7 @@ class SmallTask:
         self.module.train()
 
     def batch(self, scans, rng):
-        count, rngs = mean_count([20 + 3 * scan for scan in scans]), scan_rngs(scans, rng)
+        count, rngs = min(batch_counts([20 + 3 * scan for scan in scans])), scan_rngs(scans, rng)
         points = torch.stack([torch.from_numpy(own.normal(size=(count, 3))) for own in rngs])
         return points, torch.stack([torch.from_numpy(own.integers(-1, own.integers(1, 6), count)) for own in rngs])
 

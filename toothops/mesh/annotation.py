@@ -12,7 +12,7 @@ from toothops import fdi
 from toothops.mesh.json_file import json_numbers, read_json_object
 from toothops.mesh.labelled import read_labelled
 from toothops.mesh.read import read_mesh
-from toothops.mesh.scan import AnyPath, LabelledScan, Mesh, blaming
+from toothops.mesh.scan import AnyPath, Mesh, blaming
 from toothops.mesh.write import atomic_write
 
 ANNOTATION_SUFFIX = ".teeth.json"
@@ -28,14 +28,13 @@ class Annotation:
     face_teeth: NDArray[np.int64]
 
     @staticmethod
-    def of(scan: LabelledScan) -> "Annotation":
-        """Every labelled tooth, primary ones too, with its mask and the centroid of its surface."""
-        labels = scan.face_labels
+    def of(mesh: Mesh, labels: fdi.Labels) -> "Annotation":
+        """Every tooth of the face `labels`, primary ones too, with its mask and the centroid of its surface."""
         numbers = np.unique(labels[labels > fdi.GINGIVA])
-        centers, areas = scan.mesh.face_centres(), np.linalg.norm(scan.mesh.area_vectors(), axis=1) + 1e-12
+        centers, areas = mesh.face_centres(), np.linalg.norm(mesh.area_vectors(), axis=1) + 1e-12
         centroids = [np.average(centers[labels == number], 0, areas[labels == number]) for number in numbers]
         face_teeth = np.where(labels > fdi.GINGIVA, np.searchsorted(numbers, labels) + 1, labels)
-        return Annotation(scan.mesh, np.reshape(centroids, (-1, 3)), face_teeth)
+        return Annotation(mesh, np.reshape(centroids, (-1, 3)), face_teeth)
 
     @property
     def masked(self) -> NDArray[np.bool_]:
@@ -66,7 +65,8 @@ def read_annotation(path: AnyPath) -> Annotation:
     """A scan's NAME.teeth.json, in which case no other label is read, or else its full labels. Raises ScanError."""
     file = annotation_file(Path(path))
     if file is None:
-        return Annotation.of(read_labelled(path))
+        scan = read_labelled(path)
+        return Annotation.of(scan.mesh, scan.face_labels)
     mesh, teeth = read_mesh(path), read_json_object(file).get("teeth")
     with blaming(file):
         if not (isinstance(teeth, list) and 0 < len(teeth) <= MAX_TEETH and all(isinstance(t, dict) for t in teeth)):
