@@ -105,8 +105,8 @@ def section(results: dict[str, Any]) -> str:
         f"## {machine['name']}{cores}\n",
         f"Surfaces: a {machine['surface']}. Limits: {limits.flops_per_second / 1e9:,.0f} GFLOP/s and "
         f"{limits.bytes_per_second / 1e9:,.0f} GB/s. Versions: {versions}.\n"
-        f"Of {len(every)} cases, {sum(race.gain < race.target for race in every)} are under their target, and "
-        f"{sum(race.gain < 1 for race in every)} are slower than a peer.\n",
+        f"Cases: {len(every)}. Under their target: {sum(race.gain < race.target for race in every)}. "
+        f"Slower than a peer: {sum(race.gain < 1 for race in every)}.\n",
         f"![Gain over the fastest peer in every case]({plot_name(results)})\n",
     ]
     return "\n".join([*parts, *(f"### {work}\n\n{details(found, limits)}" for work, found in races.items())])
