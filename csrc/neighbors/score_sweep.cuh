@@ -19,7 +19,9 @@ constexpr int kSweepQueries = kSweepThreads / kWarpSize * kFragmentSide;
 constexpr int kTileFragments = 4;
 constexpr int kTilePoints = kTileFragments * kFragmentSide;
 constexpr int kStageChannels = 64;
-constexpr int kStagePitch = 72;  // the 8 spare values put the rows of a fragment in different banks
+// The 8 spare values put the rows of a fragment in different banks. Rows are then 16 bytes aligned, which is what the
+// programming guide asks of wmma, and what the LDSM that it compiles to needs. The PTX manual asks for 32.
+constexpr int kStagePitch = 72;
 
 template <class Use, class T, class Layout = void>
 using Fragment = wmma::fragment<Use, kFragmentSide, kFragmentSide, kFragmentSide, T, Layout>;
