@@ -39,7 +39,7 @@ def read_results() -> Results:
 
 def value(results: Results, run: Run, score: str) -> float:
     """A model without a face level has no separate score without it."""
-    return results[run].get(score, results[run]["tooth_iou"]) if score == "without_face_level" else results[run][score]
+    return results[run]["tooth_iou" if score == "without_face_level" and score not in results[run] else score]
 
 
 def cell(results: Results, run: Run, score: str = "tooth_iou") -> str:

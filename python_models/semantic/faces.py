@@ -1,6 +1,6 @@
 """A last level for either preset, on the mesh's own faces. It puts borders where the sampled points are too sparse to.
 
-It sees the size and shape of triangles, which differ between scanners. So source models have none: `adapt` adds one.
+It sees the size and shape of triangles, so `adapt` learns it on the clinic's own meshes.
 """
 
 import torch

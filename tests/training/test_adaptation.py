@@ -10,7 +10,7 @@ import trimesh
 from safetensors.torch import load_file
 
 from python_models.pipeline.model import DESCRIPTION_FILE, save_model
-from python_models.semantic import FaceLevel
+from python_models.semantic import PRESETS, FaceLevel, SemanticConfig, build_network
 from python_models.training import adapt_run
 from python_models.training.adapt_check import hold_out
 from python_models.training.adapt_run import Adaptation
@@ -172,6 +172,16 @@ def test_junk_is_skipped_and_only_the_report_knows_the_scans(sparse, tmp_path):
     assert earlier == sparse.provenance
     assert record.keys() == {"run", "method", "scans", "kept_source", "torch", *asdict(BRIEF), *asdict(MatsConfig())}
     assert record["scans"] == 2
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_either_preset_learns_a_face_level_in_mixed_precision(shipped, scans, tmp_path, preset):
+    config = SemanticConfig(preset, points=256)
+    source = replace(shipped, network=build_network(config).eval(), config=config)
+    adapted = run(source, scans, "supervised", tmp_path, replace(BRIEF, epochs=1, mixed_precision=True)).model
+    assert adapted.face_level.rounds[0].trust.weight.any()
+    save_model(adapted, tmp_path)
+    assert load_model(tmp_path, "cpu").digest() == adapted.digest()
 
 
 def test_one_scan_leaves_nothing_to_check_on(sparse, scans, tmp_path):

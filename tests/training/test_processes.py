@@ -110,7 +110,7 @@ def test_every_stage_of_darch_matches_one_process(tmp_path):
 
 def assert_same_model(shared, alone):
     """Adam turns the rounding of a gradient near zero into a whole step, so a few weights may differ."""
-    ours, expected = (load_model(folder, "cpu").network.state_dict() for folder in (shared, alone))
+    ours, expected = (nn.ModuleList(load_model(folder, "cpu").modules()).state_dict() for folder in (shared, alone))
     ours, expected = (torch.cat([each[name].flatten() for name in expected]) for each in (ours, expected))
     apart = 1 - ours.isclose(expected, rtol=1e-3, atol=1e-5).float().mean()
     assert apart < 0.01
@@ -121,6 +121,7 @@ RUNS = {
     "semantic": "train semantic --points 512 --epochs 2 --learning-rate 2e-4",
     "mats": "adapt --method mats --epochs 1 --learning-rate 2e-4",
     "supervised": "adapt --method supervised --epochs 1 --learning-rate 2e-4",
+    "distill": "adapt --epochs 2 --learning-rate 5e-5",
     "tent": "adapt --method tent --epochs 1 --learning-rate 2e-4",
 }
 
@@ -135,7 +136,8 @@ def compare_with_one_process(folder, run, launch):
 
 
 @pytest.mark.parametrize(
-    "run", ["semantic", "mats", *(pytest.param(run, marks=pytest.mark.slow) for run in ("supervised", "tent"))]
+    "run",
+    ["semantic", "mats", *(pytest.param(run, marks=pytest.mark.slow) for run in ("supervised", "distill", "tent"))],
 )
 def test_two_processes_match_one_with_the_doubled_batch(tmp_path, run):
     compare_with_one_process(tmp_path, run, lambda *arguments: on_ranks(2, command, *arguments))
