@@ -72,9 +72,7 @@ def measure(space: Workspace, run: Run) -> dict[str, Any]:
     if run.given == "most":
         scored = [scan for scan in scored if patient_of(scan.path) in unseen_patients(space, run)]
     verdict = {"kept_source": outcome.kept_source, "verdict": outcome.verdict}
-    scores = [
-        scan.score(outcome.model, full=run.scores_full, jaw=run.method in ("source", "distill")) for scan in scored
-    ]
+    scores = [scan.score(outcome.model, full=run.scores_full) for scan in scored]
     return asdict(run) | course | verdict | summary(scores)
 
 

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from python_models.pipeline.clouds import Region
 from python_models.pipeline.locate import locate
 from python_models.pipeline.model import Model
 from python_models.pipeline.pose import Pose
-from python_models.pipeline.predict import cloud_logits
 from python_models.pipeline.segment import segment
 from python_models.training.adapt_check import network_labels
 from toothops import fdi, metrics
@@ -31,8 +29,8 @@ class ScoredScan:
         truth = read_labelled(path)
         return ScoredScan(path, truth, locate(truth.mesh, source).pose)
 
-    def score(self, model: Model, *, full: bool, jaw: bool) -> dict[str, Any]:
-        """Percentages. `types` has each true tooth's position in its quadrant and its IoU; `jaw` is told by shape."""
+    def score(self, model: Model, *, full: bool) -> dict[str, Any]:
+        """Percentages. `types` has each true tooth's position in its quadrant and its IoU."""
         posed = self.pose.apply(self.truth.mesh)
         semantic, truth = self._paired(network_labels(model, posed, self.truth.jaw))
         scores: dict[str, Any] = {
@@ -45,10 +43,6 @@ class ScoredScan:
         if model.face_level:
             points_only = network_labels(replace(model, face_level=None), posed, self.truth.jaw)
             scores["without_face_level"] = 100 * metrics.tooth_iou(*self._paired(points_only))
-        if jaw:
-            cloud = Region(posed, model.config).sample(np.random.default_rng(0))
-            shares = cloud_logits(model.network, cloud.features, None).softmax(1)[:, 1:].sum(0)
-            scores["jaw"] = 100 * (fdi.JAWS[int(shares.view(len(fdi.JAWS), -1).sum(1).argmax())] == self.truth.jaw)
         if full:
             result = segment(self.truth.mesh, model, self.truth.jaw)
             scores["full"] = 100 * metrics.tooth_iou(*self._paired(result.face_labels))

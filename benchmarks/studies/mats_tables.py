@@ -109,14 +109,13 @@ def seeds(results: Results) -> str:
 def safety(results: Results) -> str:
     def row(title: str, run: Run) -> list[str]:
         if run not in results:
-            return [title, run.model, run.target, "", _NOT_RUN, "", "", ""]
+            return [title, run.model, run.target, "", _NOT_RUN, "", ""]
         before, after = results[start_of(run)], results[run]
         changes = [f"{after[score] - before[score]:+.1f}" for score in ("tooth_iou", "full")]
-        jaws = f"{before['jaw']:.0f} → {after['jaw']:.0f}"
-        return [title, run.model, run.target, str(after["scans"]), cell(results, run), *changes, jaws]
+        return [title, run.model, run.target, str(after["scans"]), cell(results, run), *changes]
 
     rows = (row(title, run) for title, runs in plan.SAFETY.items() for run in runs)
-    scores = ["Tooth IoU", "Change", "Change in `full`", "Network's jaw right, %"]
+    scores = ["Tooth IoU", "Change", "Change in `full`"]
     return table(["Case", "Model", "Target", "Scans used", *scores], rows)
 
 

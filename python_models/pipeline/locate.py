@@ -86,7 +86,7 @@ def _evidence(mesh: Mesh, model: Model, placement: Placement) -> float:
 def _judge(mesh: Mesh, model: Model, pose: Pose, units: str) -> Placement:
     region = Region(pose.apply(mesh), model.config)
     features = region.sample(np.random.default_rng(0)).features
-    probabilities = cloud_logits(model.network, features, None).softmax(1)
+    probabilities = cloud_logits(model.locator or model.network, features, None).softmax(1)
     by_jaw = probabilities[:, 1:].unflatten(1, (len(fdi.JAWS), TEETH_PER_JAW))
     top, classes = torch.cat([probabilities[:, :1], by_jaw.sum(1)], 1).max(1)
     areas = torch.bincount(classes) * region.area / len(classes)

@@ -30,8 +30,10 @@ SHIPPED = Path(__file__).parents[1] / "weights" / "compact"
 
 _SOURCE_PREFIX = "mats."
 _FACE_LEVEL_PREFIX = "faces."
+_LOCATOR_PREFIX = "locator."
 
 Config = TypeVar("Config", SemanticConfig, DArchConfig)
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 class ModelError(ValueError):
@@ -42,7 +44,8 @@ class ModelError(ValueError):
 class Model:
     """The semantic network, its preprocessing and MATS's statistics; the runs that made it, oldest first.
 
-    It may also have a DArch, and after adaptation a face level.
+    It may also have a DArch. Adaptation adds a face level, and keeps the network as it was as the `locator`, which
+    goes on judging pose and jaw.
     """
 
     network: SemanticNetwork
@@ -51,13 +54,14 @@ class Model:
     provenance: list[dict[str, Any]]
     darch: DArch | None = None
     face_level: FaceLevel | None = None
+    locator: SemanticNetwork | None = None
 
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
     def modules(self) -> list[torch.nn.Module]:
-        return [module for module in (self.network, self.face_level, self.darch) if module is not None]
+        return [module for module in (self.network, self.face_level, self.locator, self.darch) if module is not None]
 
     def required_darch(self) -> DArch:
         if self.darch is None:
@@ -68,7 +72,8 @@ class Model:
         """The content of each weights file."""
         source = {_SOURCE_PREFIX + name: tensor for name, tensor in vars(self.source).items()}
         faces = self.face_level.state_dict(prefix=_FACE_LEVEL_PREFIX) if self.face_level else {}
-        files = {WEIGHTS_FILE: _serialised(self.network.state_dict() | source | faces)}
+        locator = self.locator.state_dict(prefix=_LOCATOR_PREFIX) if self.locator else {}
+        files = {WEIGHTS_FILE: _serialised(self.network.state_dict() | source | faces | locator)}
         return files | ({DARCH_FILE: _serialised(self.darch.state_dict())} if self.darch else {})
 
     def digest(self) -> str:
@@ -142,22 +147,27 @@ def _read(folder: Path) -> Model:
             f"version {FORMAT_VERSION}; a newer model needs a newer toothops"
         )
     tensors = _read_weights(folder / WEIGHTS_FILE, description["semantic"]["sha256"])
-    source = SourceStatistics(*(tensors.pop(_SOURCE_PREFIX + field.name) for field in fields(SourceStatistics)))
+    source = SourceStatistics(**_take(tensors, _SOURCE_PREFIX))
     if source.priors.shape != (len(JAWS), CLASS_COUNT):
         raise ValueError(f"the priors have shape {tuple(source.priors.shape)}")
     config = _config(SemanticConfig, description["semantic"])
-    names = [name for name in tensors if name.startswith(_FACE_LEVEL_PREFIX)]
-    faces = {name.removeprefix(_FACE_LEVEL_PREFIX): tensors.pop(name) for name in names}
+    faces, earlier, darch = _take(tensors, _FACE_LEVEL_PREFIX), _take(tensors, _LOCATOR_PREFIX), None
     with torch.random.fork_rng(devices=[]):
-        network = build_network(config)
-        darch = DArch(_config(DArchConfig, description["darch"])) if description.get("darch") else None
-        face_level = FaceLevel(network.classifier.in_features) if faces else None
-    network.load_state_dict(tensors)
-    if face_level:
-        face_level.load_state_dict(faces)
-    if darch:
-        darch.load_state_dict(_read_weights(folder / DARCH_FILE, description["darch"]["sha256"]))
-    return Model(network, config, source, list(description["provenance"]), darch, face_level)
+        network = _loaded(build_network(config), tensors)
+        face_level = _loaded(FaceLevel(network.classifier.in_features), faces) if faces else None
+        locator = _loaded(build_network(config), earlier) if earlier else None
+        if part := description.get("darch"):
+            darch = _loaded(DArch(_config(DArchConfig, part)), _read_weights(folder / DARCH_FILE, part["sha256"]))
+    return Model(network, config, source, list(description["provenance"]), darch, face_level, locator)
+
+
+def _take(tensors: dict[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
+    return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
+
+
+def _loaded(module: Module, tensors: dict[str, torch.Tensor]) -> Module:
+    module.load_state_dict(tensors)
+    return module
 
 
 def _config(kind: type[Config], part: dict[str, Any]) -> Config:

@@ -80,7 +80,9 @@ class Adaptation:
             torch.manual_seed(self.schedule.seed)
             face_level = copy.deepcopy(self.source.face_level) or FaceLevel(network.classifier.in_features)
             face_level.to(self.source.device)
-        return replace(self.source, network=network, face_level=face_level, darch=copy.deepcopy(self.source.darch))
+        # Training on named, well-posed scans makes the network worse at telling the jaw.
+        locator, darch = copy.deepcopy((self.source.locator or self.source.network, self.source.darch))
+        return replace(self.source, network=network, face_level=face_level, locator=locator, darch=darch)
 
     def _unchecked(self, candidate: Model, scans: Sequence[ClinicScan]) -> Outcome:
         history = self._fit(candidate, scans, self.schedule.epochs, self.checkpoint)

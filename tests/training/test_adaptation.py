@@ -9,6 +9,7 @@ import torch
 import trimesh
 from safetensors.torch import load_file
 
+from python_models.pipeline.locate import locate
 from python_models.pipeline.model import DESCRIPTION_FILE, save_model
 from python_models.semantic import PRESETS, FaceLevel, SemanticConfig, build_network
 from python_models.training import adapt_run
@@ -97,7 +98,7 @@ def test_parts_that_lose_in_their_check_go_back_to_the_source(sparse, scans, tmp
     monkeypatch.setattr(adapt_run, "pipeline_agreements", lambda *_: [98, 97])
     outcome = run(sparse, scans, "distill", tmp_path)
     assert not outcome.kept_source
-    assert replace(outcome.model, face_level=None).digest() == sparse.digest()
+    assert replace(outcome.model, face_level=None, locator=None).digest() == sparse.digest()
     assert outcome.model.face_level.rounds[0].trust.weight.any()
     assert "only the face level" in outcome.verdict
     assert "the source's segmentor was kept" in outcome.verdict
@@ -165,7 +166,7 @@ def test_junk_is_skipped_and_only_the_report_knows_the_scans(sparse, tmp_path):
         weights = ((file.name, load_file(file)) for file in folder.iterdir() if file.name != DESCRIPTION_FILE)
         return {file: {name: tensor.shape for name, tensor in tensors.items()} for file, tensors in weights}
 
-    save_model(replace(sparse, face_level=FaceLevel(32)), tmp_path / "untrained")
+    save_model(replace(sparse, face_level=FaceLevel(32), locator=sparse.network), tmp_path / "untrained")
     assert shapes(tmp_path / "model") == shapes(tmp_path / "untrained")
     assert not any(b"t4711" in file.read_bytes() for file in (tmp_path / "model").iterdir())
     *earlier, record = json.loads((tmp_path / "model" / DESCRIPTION_FILE).read_text())["provenance"]
@@ -182,6 +183,15 @@ def test_either_preset_learns_a_face_level_in_mixed_precision(shipped, scans, tm
     assert adapted.face_level.rounds[0].trust.weight.any()
     save_model(adapted, tmp_path)
     assert load_model(tmp_path, "cpu").digest() == adapted.digest()
+
+
+def test_even_a_ruined_network_leaves_pose_and_jaw_as_the_source_finds_them(sparse, scans, tmp_path):
+    once = run(sparse, scans, "mats", tmp_path, replace(BRIEF, learning_rate=0.01)).model
+    save_model(run(once, scans, "norm", tmp_path).model, tmp_path)
+    twice, mesh = load_model(tmp_path, "cpu"), scans[0].posed()
+    before, after, unguarded = (locate(mesh, model) for model in (sparse, twice, replace(twice, locator=None)))
+    assert (after.jaw, after.confidence) == (before.jaw, before.confidence)
+    assert unguarded.confidence != before.confidence
 
 
 def test_one_scan_leaves_nothing_to_check_on(sparse, scans, tmp_path):
