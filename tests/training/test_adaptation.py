@@ -166,7 +166,7 @@ def test_junk_is_skipped_and_only_the_report_knows_the_scans(sparse, tmp_path):
         weights = ((file.name, load_file(file)) for file in folder.iterdir() if file.name != DESCRIPTION_FILE)
         return {file: {name: tensor.shape for name, tensor in tensors.items()} for file, tensors in weights}
 
-    save_model(replace(sparse, face_level=FaceLevel(32), locator=sparse.network), tmp_path / "untrained")
+    save_model(replace(sparse, face_level=FaceLevel(32), locator=copy.deepcopy(sparse.network)), tmp_path / "untrained")
     assert shapes(tmp_path / "model") == shapes(tmp_path / "untrained")
     assert not any(b"t4711" in file.read_bytes() for file in (tmp_path / "model").iterdir())
     *earlier, record = json.loads((tmp_path / "model" / DESCRIPTION_FILE).read_text())["provenance"]
