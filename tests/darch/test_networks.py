@@ -47,7 +47,7 @@ def test_the_paper_preset_overfits_two_scans(scans):
     darch = DArch(DArchConfig("paper", points=4096))
     examples = [make_example(scan.load(), darch.config, np.random.default_rng(0)) for scan in scans]
     features = torch.stack([example.features for example in examples])
-    for kind, steps in zip(STAGES, (160, 80, 40, 50), strict=True):
+    for kind, steps in zip(STAGES, (160, 80, 40, 130), strict=True):
         stage, rng = kind(darch, scans, DARCH_SCHEDULE), np.random.default_rng(0)
         targets = [torch.stack(column) for column in zip(*(stage.targets(each, rng) for each in examples), strict=True)]
         if kind is MaskStage:
