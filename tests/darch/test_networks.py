@@ -47,15 +47,17 @@ def test_the_paper_preset_overfits_two_scans(scans):
     darch = DArch(DArchConfig("paper", points=4096))
     examples = [make_example(scan.load(), darch.config, np.random.default_rng(0)) for scan in scans]
     features = torch.stack([example.features for example in examples])
-    for kind, steps in zip(STAGES, (160, 80, 40, 130), strict=True):
+    for kind, steps in zip(STAGES, (160, 80, 40, 80), strict=True):
         stage, rng = kind(darch, scans, DARCH_SCHEDULE), np.random.default_rng(0)
         targets = [torch.stack(column) for column in zip(*(stage.targets(each, rng) for each in examples), strict=True)]
         if kind is MaskStage:
             targets[0], targets[2] = targets[0][:, :2], targets[2][:, :2]
         take_step = TrainingStep(darch, stage.losses, 0.0)
+        stage.learner().train()
         for step in range(steps):
-            settle_norms(stage.learner(), step, steps, lambda _, s=stage, t=targets: s.losses(features, *t))
             take_step(DARCH_SCHEDULE.rate(step, steps), features, *targets)
+        # No step follows: on one memorised batch, the first with frozen norms throws the segmentor far off.
+        settle_norms(stage.learner(), 0, 1, lambda _, s=stage, t=targets: s.losses(features, *t))
 
     votes, proposals = darch.eval().detector(features, darch.config)
     patches = darch.segmentor(features, votes, targets[0])
