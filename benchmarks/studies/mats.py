@@ -44,6 +44,7 @@ def given_scans(space: Workspace, run: Run) -> list[ClinicScan]:
     return scans
 
 
+@cache
 def unseen_patients(space: Workspace, run: Run) -> list[str]:
     return sorted(set(map(patient_of, space.scored_paths(run.target))))[::3]
 

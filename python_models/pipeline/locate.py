@@ -11,10 +11,9 @@ from python_models.pipeline.instances import SMALLEST_TOOTH_MM2
 from python_models.pipeline.jaw import likeliest_jaw
 from python_models.pipeline.model import Model
 from python_models.pipeline.pose import Pose, candidate_poses
-from python_models.pipeline.predict import cloud_logits
 from python_models.pipeline.units import MILLIMETRES, plausible_units
 from python_models.points import POSITION
-from python_models.semantic import TEETH_PER_JAW
+from python_models.semantic import TEETH_PER_JAW, jaw_input
 from toothops import fdi
 from toothops.mesh import Mesh
 
@@ -83,10 +82,12 @@ def _evidence(mesh: Mesh, model: Model, placement: Placement) -> float:
     return placement.confidence * placement.tooth_share * (1 + detections)
 
 
+@torch.no_grad()
 def _judge(mesh: Mesh, model: Model, pose: Pose, units: str) -> Placement:
     region = Region(pose.apply(mesh), model.config)
     features = region.sample(np.random.default_rng(0)).features
-    probabilities = cloud_logits(model.locator or model.network, features, None).softmax(1)
+    network = model.locator or model.network
+    probabilities = network.run(features[None], jaw_input([None])).logits[0].cpu().softmax(1)
     by_jaw = probabilities[:, 1:].unflatten(1, (len(fdi.JAWS), TEETH_PER_JAW))
     top, classes = torch.cat([probabilities[:, :1], by_jaw.sum(1)], 1).max(1)
     areas = torch.bincount(classes) * region.area / len(classes)

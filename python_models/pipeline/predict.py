@@ -24,12 +24,6 @@ def jaw_labels(jaw: fdi.Jaw) -> fdi.Labels:
 
 
 @torch.no_grad()
-def cloud_logits(network: SemanticNetwork, features: torch.Tensor, jaw: fdi.Jaw | None) -> torch.Tensor:
-    """(N, 33), on the CPU."""
-    return network.run(features[None], jaw_input([jaw])).logits[0].cpu()
-
-
-@torch.no_grad()
 def opinions(
     network: SemanticNetwork, region: Region, jaw: fdi.Jaw, passes: int
 ) -> Iterator[tuple[Cloud, torch.Tensor]]:

@@ -13,7 +13,7 @@ from torch.nn.utils import parametrize
 
 from python_models.points import ARCH_MM, FEATURE_COUNT, FEATURE_SCALE, POSITION, pointwise
 from python_models.semantic.backend import KERNELS, Backend
-from python_models.semantic.network import PointOutput, SemanticNetwork
+from python_models.semantic.network import TEETH_PER_JAW, PointOutput, SemanticNetwork
 from toothops.fdi import JAWS
 
 _WIDTHS = (32, 64, 96, 128)
@@ -23,7 +23,6 @@ _ATTENTION_DEPTH = 2
 _HEADS = 4
 _BRANCH_SCALE = 0.25
 _LEVEL_RATIO = 4
-_SHARED_CLASSES = 17
 _FINEST_EDGE_MM = 0.5
 _NAMED_JAW_LOGIT = 12.0
 
@@ -96,7 +95,7 @@ class CompactNetwork(SemanticNetwork):
         self.jaw_head = nn.Linear(top, len(JAWS))
         self.narrow = nn.ModuleList(pointwise(wide, narrow) for narrow, wide in pairwise(_WIDTHS))
         self.decoder = nn.ModuleList(EdgeBlock(level, backend) for level in range(len(_WIDTHS) - 1))
-        self.classifier = nn.Linear(_WIDTHS[0], _SHARED_CLASSES)
+        self.classifier = nn.Linear(_WIDTHS[0], 1 + TEETH_PER_JAW)
 
     def forward(self, features: torch.Tensor, jaw: torch.Tensor) -> PointOutput:
         ops = self.backend
@@ -125,5 +124,5 @@ class CompactNetwork(SemanticNetwork):
 
         jaw_logits = torch.where(jaw.any(-1, keepdim=True), _NAMED_JAW_LOGIT * jaw, jaw_logits)
         upper, lower = jaw_logits.log_softmax(-1)[:, None].split(1, -1)
-        gingiva, teeth = self.classifier(x).split([1, _SHARED_CLASSES - 1], -1)
+        gingiva, teeth = self.classifier(x).split([1, TEETH_PER_JAW], -1)
         return PointOutput(x, torch.cat([gingiva, teeth + upper, teeth + lower], -1))
